@@ -1,0 +1,144 @@
+"""Finds the functions in source text, each with its name, its class and its comment."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from tree_sitter import Node, Query, QueryCursor
+
+from pipelines.languages.description import Language
+from pipelines.languages.grammars import grammar_of, parse
+from pipelines.languages.kinds import COMMENT, Role, kinds_of
+from pipelines.rejection import Reason, Rejected
+from pipelines.summaries import DIRECTIVE
+
+
+@dataclass
+class Function:
+    source: bytes
+    node: Node
+    # The function with its decorators, its `export`, or the binding that names it.
+    root: Node
+    name_node: Node | None
+    class_name: str
+    comment: str
+
+    @property
+    def name(self) -> str:
+        return _text(self.name_node) if self.name_node else ""
+
+    @property
+    def line(self) -> int:
+        return (self.name_node or self.node).start_point.row + 1
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode()
+
+
+@cache
+def _query(language: Language) -> Query:
+    comments = {kind.name for kind in kinds_of(language) if kind.role is Role.COMMENT and kind.name[0] != "_"}
+    groups = {
+        "function": language.functions,
+        "class": language.classes,
+        "preamble": (*sorted(comments - {"doc_comment"}), *language.attributes) if language.doc_markers else (),
+    }
+    patterns = [f"({kind}) @{group}" for group, kinds in groups.items() for kind in kinds]
+    return Query(grammar_of(language), " ".join(patterns))
+
+
+def _with_wrappers(node: Node, language: Language) -> Node:
+    while language.wrappers and (outer := node.parent) and outer.type in language.wrappers:
+        # `var a = f, b = g` is the wrapper of neither, and `private def f` only of its one argument.
+        shared = outer.type.endswith(("declaration", "list")) and outer.type != "template_declaration"
+        if shared and sum(not child.is_extra for child in outer.named_children) > 1:
+            break
+        node = outer
+    return node
+
+
+def _docstring(function: Node) -> str:
+    body = function.child_by_field_name("body")
+    first = body.named_child(0) if body and body.named_child_count else None
+    if first is None or first.type != "expression_statement" or first.child_count != 1:
+        return ""
+    return _text(first) if first.children[0].type in ("string", "concatenated_string") else ""
+
+
+def _comment_above(start: int, preamble: list[Node], ends: list[int], source: bytes, language: Language) -> str:
+    """The nearest block comment or run of line comments, past any attributes and directives."""
+    run: list[str] = []
+    run_marker = directive = ""
+    for index in range(bisect_right(ends, start) - 1, -1, -1):
+        node = preamble[index]
+        if node.end_byte > start:  # Inside an attribute that was passed already.
+            continue
+        gap = source[node.end_byte - 1 : start]
+        if gap[1:].strip():
+            break
+        start = node.start_byte
+        if not COMMENT.fullmatch(node.type):
+            continue
+        text = source[start : node.end_byte].decode().rstrip()
+        marker = next(filter(text.startswith, language.doc_markers), "")
+        is_block = text.startswith(("/*", "=begin"))
+        trails_code = source[start - node.start_point.column : start].strip()
+        # Documentation tools look past blank lines, but a plain comment above one is about something else.
+        is_apart = gap.count(b"\n") > 1 and (bool(run) or marker not in ("/**", "/*!"))
+        if is_apart or (trails_code and marker != "/**"):
+            break
+        if DIRECTIVE.match(text):
+            directive = text
+        elif run and (is_block or marker != run_marker):
+            break
+        elif marker and is_block:
+            return text
+        elif marker:
+            run_marker = marker
+            run.append(text)
+    return "\n".join(reversed(run)) or directive
+
+
+def _class_name(node: Node) -> str:
+    while inner := node.child_by_field_name("name") or node.child_by_field_name("type"):
+        node = inner
+    return _text(node) if node.child_count == 0 else ""
+
+
+def functions_in(root: Node, source: bytes, language: Language) -> Iterator[Function]:
+    """Every function in order of position, anonymous ones too."""
+    captures = QueryCursor(_query(language)).captures(root)
+    preamble = sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
+    ends = [node.end_byte for node in preamble]
+    unopened = sorted(captures.get("class", []), key=lambda node: -node.start_byte)
+    enclosing: list[tuple[int, str]] = []
+    for node in sorted(captures.get("function", []), key=lambda node: node.start_byte):
+        while unopened and unopened[-1].start_byte <= node.start_byte:
+            opened = unopened.pop()
+            enclosing.append((opened.end_byte, _class_name(opened)))
+        while enclosing and enclosing[-1][0] <= node.start_byte:
+            enclosing.pop()
+        owner = language.owner_of and language.owner_of(node)
+        class_name = _class_name(owner) if owner else enclosing[-1][1] if enclosing else ""
+        whole = _with_wrappers(node, language)
+        if language.doc_markers:
+            comment = _comment_above(whole.start_byte, preamble, ends, source, language)
+        else:
+            comment = _docstring(node)
+        yield Function(source, node, whole, language.name_of(node), class_name, comment)
+
+
+def lone_function(code: str, language: Language) -> Function:
+    """The function in a corpus row, which was cut from its class or file."""
+    reason = Reason.SYNTAX_ERROR
+    for frame in language.frames:
+        source = (frame % code).encode()
+        root = parse(source, language).root_node
+        if not root.has_error:
+            reason = Reason.NO_FUNCTION
+            for function in functions_in(root, source, language):
+                function.class_name = function.class_name.strip("_") and function.class_name
+                return function
+    raise Rejected(reason)

@@ -1,0 +1,143 @@
+"""Runs parsers in child processes under the kernel's limits, so that a hang or a crash costs one input, not the job.
+
+A parser's own timeout is not enough: a grammar's scanner can loop or crash without ever checking it.
+"""
+
+import atexit
+import os
+import pickle
+import queue
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from pipelines.rejection import MAX_PARSE_MEMORY, MAX_PARSE_SECONDS, Reason, Rejected
+from schemas.errors import SheError, TransientError
+
+T = TypeVar("T")
+
+_INPUT_FAULTS = {signal.SIGPROF, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
+_NO_INPUT = -1
+# Thread stacks and Arrow's own allocator reserve memory that would count against the limit.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+
+
+class Guard:
+    """The child's side. It notes each input before reading it, so that the parent knows which one was fatal."""
+
+    def __init__(self, marker: int, fatal: set[int]) -> None:
+        self._marker, self._fatal, self._parent = marker, fatal, os.getppid()
+        self._input = _NO_INPUT
+
+    def _mark(self, index: int, seconds: float) -> None:
+        os.pwrite(self._marker, index.to_bytes(8, signed=True), 0)
+        # Processor time, so that a busy machine gives the same rows as an idle one.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+
+    def __enter__(self) -> None:
+        if os.getppid() != self._parent:
+            os._exit(1)
+        self._input += 1
+        if self._input in self._fatal:
+            raise Rejected(Reason.PARSER_FAILED)
+        self._mark(self._input, MAX_PARSE_SECONDS)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is MemoryError:
+            os.abort()
+        self._mark(_NO_INPUT, 0)
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.marker = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the child.
+        # -P keeps the user's current folder off the import path.
+        command = [sys.executable, "-P", "-c", "from pipelines.guard import serve; serve()", str(self.marker.fileno())]
+        self.process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[self.marker.fileno()],
+            env=os.environ | _ONE_THREAD,
+        )
+
+    def call(self, request: object) -> tuple[Any, Exception | None]:
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(pickle.dumps(request))
+        self.process.stdin.flush()
+        reply: tuple[Any, Exception | None] = pickle.load(self.process.stdout)
+        return reply
+
+    def close(self) -> int:
+        """Ends the child, and returns the input that it was reading."""
+        with suppress(BrokenPipeError):
+            self.process.communicate()
+        with self.marker:
+            return int.from_bytes(os.pread(self.marker.fileno(), 8, 0) or b"\xff", signed=True)
+
+
+_idle: queue.SimpleQueue[_Child] = queue.SimpleQueue()
+
+
+def guarded(function: Callable[..., T], *arguments: object) -> T:
+    """Call `function(guard, *arguments)` in a child. It enters `guard` once for each input, in a fixed order.
+
+    If an input ends the child, the call is repeated, and entering the guard for that input raises `Rejected`.
+    """
+    fatal: set[int] = set()
+    outside_kills = 0
+    while True:
+        try:
+            child = _idle.get_nowait()
+        except queue.Empty:
+            child = _Child()
+        try:
+            result, error = child.call((function, arguments, fatal))
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            reading, status = child.close(), child.process.wait()
+            if -status in _INPUT_FAULTS and reading != _NO_INPUT:
+                fatal.add(reading)
+            elif (outside_kills := outside_kills + 1) > 2:
+                raise TransientError(f"Parser processes keep ending with status {status}. Is memory short?") from None
+            continue
+        _idle.put(child)
+        if error:
+            raise error
+        return result  # type: ignore[no-any-return]
+
+
+@atexit.register
+def release_children() -> None:
+    idle = []
+    with suppress(queue.Empty):
+        while True:
+            idle.append(_idle.get_nowait())
+    for child in idle:
+        child.close()
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # The limit is lower already, or the system has none.
+        resource.setrlimit(resource.RLIMIT_DATA, (MAX_PARSE_MEMORY, MAX_PARSE_MEMORY))
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while sys.stdin.buffer.peek(1):
+        try:
+            function, arguments, fatal = pickle.load(sys.stdin.buffer)
+            reply: tuple[Any, Exception | None] = function(Guard(int(sys.argv[1]), fatal), *arguments), None
+        except (SheError, OSError) as error:
+            reply = None, error
+        except Exception:
+            reply = None, RuntimeError(traceback.format_exc())
+        replies.write(pickle.dumps(reply))
+        replies.flush()
+    os._exit(0)

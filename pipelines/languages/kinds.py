@@ -1,0 +1,110 @@
+"""Maps each grammar's rules onto the shared node types. Grammars name their rules alike, so patterns serve all."""
+
+import re
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple
+
+from pipelines.languages.description import Language
+from pipelines.languages.grammars import grammar_of
+from schemas.graph import NodeType
+
+
+class Role(IntEnum):
+    """What the graph builder does with a node."""
+
+    SYMBOL = 0  # A bracket or separator: a token, but no node.
+    OPERATOR = 1
+    KEYWORD = 2  # A node unless its parent's rule implies it.
+    WORDS = 3
+    STRING = 4
+    COMMENT = 5
+    BRANCH = 6
+    WRAPPER = 7  # Its children take its place.
+    STATEMENT = 8  # A wrapper that passes its type to its child.
+
+
+class Kind(NamedTuple):
+    role: Role
+    name: str
+    type: int
+
+
+COMMENT = re.compile(r".*comment")
+_SYMBOLS = {*"()[]{},;:.\"'`$#@\\", "::", "->", "${", "#{", "#[", "[[", "]]", "?.", "&.", "%w(", "%i("}
+_IMPLIED = {"def", "fn", "func", "fun", "function", "end", "then", "do", "operator"}
+_NAMED_KINDS = [
+    (Role.COMMENT, NodeType.STRING, COMMENT.pattern),
+    (
+        Role.STRING,
+        NodeType.STRING,
+        r"(\w+_)?(string|char|character|rune|regex)_literal|(template_|encapsed_|bare_)?string|regex|character"
+        r"|interpolated_string_expression|heredoc(_body)?|nowdoc|subshell|delimited_symbol|jsx_text|text|preproc_arg",
+    ),
+    (Role.WORDS, NodeType.TYPE_NAME, r"type_identifier|(primitive|predefined|void|boolean|implicit)_type|constant|auto"),
+    (
+        Role.WORDS,
+        NodeType.IDENTIFIER,
+        r"(?!scoped_|qualified_|nested_)(\w+_)?identifier(_pattern)?|(variable_|label_)?name"
+        r"|(instance|class|global)_variable|(simple|hash_key)_symbol",
+    ),
+    (
+        Role.WORDS,
+        NodeType.CONSTANT,
+        r"\w*(integer|int|float|floating_point|real|number|imaginary|hex|bin|long|unsigned|boolean|null)_literal"
+        r"|integer|float|number|true|false|boolean|none|nil|null|nullptr|undefined|iota|ellipsis",
+    ),
+    (Role.WORDS, NodeType.KEYWORD, r"this|self|super|crate|\w*modifier|(storage_class|mutable|virtual)_specifier"),
+    (Role.STATEMENT, NodeType.STATEMENT, r"expression_statement"),
+    (
+        Role.WRAPPER,
+        NodeType.EXPRESSION,
+        r"parenthesized_expression|(value_)?argument|(expression|statement)_list|statements|modifiers|condition_clause"
+        r"|(integral|floating_point|user|named)_type|type(_annotation|_descriptor|_elem|_qualifier|_projection)?"
+        r"|(call|navigation)_suffix|concatenated_string|line_continuation|empty_statement|attribute_group"
+        r"|directly_assignable_expression|block_body|literal_element|self_parameter|variable_declaration",
+    ),
+    (Role.BRANCH, NodeType.ANNOTATION, r"(marker_)?annotation|decorator|attribute_(list|item)"),
+    (Role.BRANCH, NodeType.FUNCTION, r"lambda\w*|closure_expression|func_literal|anonymous_\w+|arrow_function"),
+    (Role.BRANCH, NodeType.PARAMETER, r"\w*parameter\w*"),
+    (Role.BRANCH, NodeType.BLOCK, r"\w*(block|body)|body_statement|compound_statement|then"),
+    (
+        Role.BRANCH,
+        NodeType.CALL,
+        r"call|\w*call_expression|\w*invocation(_expression)?|(new|object_creation)_expression",
+    ),
+    (
+        Role.BRANCH,
+        NodeType.STATEMENT,
+        r"\w+_(statement|declaration|clause|definition|item|case)|(if|unless|while|until|rescue)(_modifier)?|elsif|else"
+        r"|for|case|when|ensure|begin|return|yield|break|next|retry"
+        r"|(if|while|for|loop|match|when|try|return|break|continue|jump)_expression",
+    ),
+    (Role.BRANCH, NodeType.TYPE, r"\w*type\w*"),
+    (Role.BRANCH, NodeType.EXPRESSION, r".*"),
+]
+
+
+def _classify(name: str, named: bool, language: Language) -> Kind:
+    if not named:
+        if name in _SYMBOLS or name in _IMPLIED or not name.strip():
+            return Kind(Role.SYMBOL, name, NodeType.OPERATOR)
+        if name[0].isalpha():
+            return Kind(Role.KEYWORD, name, NodeType.KEYWORD)
+        return Kind(Role.OPERATOR, name, NodeType.OPERATOR)
+    if name in language.functions:
+        return Kind(Role.BRANCH, name, NodeType.FUNCTION)
+    if language.name == "ruby" and name.endswith("_modifier"):  # `x if y`, where other grammars mean `public`.
+        return Kind(Role.BRANCH, name, NodeType.STATEMENT)
+    role, node_type = next(entry[:2] for entry in _NAMED_KINDS if re.fullmatch(entry[2], name))
+    return Kind(role, name, node_type)
+
+
+@cache
+def kinds_of(language: Language) -> list[Kind]:
+    """Indexed by a node's `kind_id`."""
+    grammar = grammar_of(language)
+    return [
+        _classify(grammar.node_kind_for_id(index) or "", grammar.node_kind_is_named(index), language)
+        for index in range(grammar.node_kind_count)
+    ]

@@ -1,0 +1,51 @@
+"""Why a file or a function is left out, and the limits that cause some of it."""
+
+from enum import StrEnum
+
+MAX_FILE_BYTES = 5_000_000
+MAX_FUNCTION_BYTES = 200_000
+MAX_DEPTH = 500
+MAX_PARSE_SECONDS = 10
+MAX_PARSE_MEMORY = 1_000_000_000
+
+
+class Reason(StrEnum):
+    # A whole file or folder.
+    EXCLUDED = "excluded"
+    IGNORED = "gitignored"
+    VENDORED = "vendored"
+    GENERATED = "generated"
+    LINK = "symbolic_link"
+    UNREADABLE = "unreadable"
+    BINARY = "binary"
+    UNDECODABLE = "unknown_encoding"
+    PARSER_FAILED = "parser_failed"
+    # The code of a function.
+    TOO_LARGE = "too_large"
+    TOO_DEEP = "too_deep"
+    SYNTAX_ERROR = "syntax_error"
+    NO_BODY = "no_body"
+    # Its comment.
+    NO_COMMENT = "no_comment"
+    NO_SUMMARY = "no_summary"
+    DIRECTIVE = "directive"
+    LICENCE = "licence"
+    BANNER = "banner"
+    COMMENTED_CODE = "commented_code"
+    INHERITED = "inherited"
+    PLACEHOLDER = "placeholder"
+    MACHINE_WRITTEN = "machine_written"
+    # A row of a corpus.
+    BAD_ROW = "bad_row"
+    NO_FUNCTION = "no_function"
+    OTHER_LANGUAGE = "other_language"
+    NO_MATCHING_CODE = "no_matching_code"
+    # Decided over the whole corpus.
+    DUPLICATE = "duplicate"
+    NEAR_DUPLICATE = "near_duplicate"
+    EXCLUDED_CORPUS = "excluded_corpus"
+
+
+class Rejected(Exception):
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason

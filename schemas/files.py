@@ -1,0 +1,93 @@
+"""Writes that appear whole or not at all, and the JSON records that they store."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from schemas.errors import SheError
+
+FORMAT_VERSION = 1
+
+
+def _flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` when the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
+        _flush_to_disk(scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that replaces `path` when the block ends without an error. One writer at a time."""
+    scratch, replaced = path.with_name(f".{path.name}.partial"), path.with_name(f".{path.name}.replaced")
+    for leftover in (scratch, replaced):
+        shutil.rmtree(leftover, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        for file in scratch.rglob("*"):
+            _flush_to_disk(file)
+        if path.exists():
+            path.rename(replaced)
+        scratch.rename(path)
+        shutil.rmtree(replaced, ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_folder(path: Path) -> None:
+    """Hide the folder first, so that a kill never leaves half of it under its own name."""
+    hidden = path.with_name(f".{path.name}.removed")
+    shutil.rmtree(hidden, ignore_errors=True)
+    shutil.rmtree(path.rename(hidden))
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_record(path: Path, record: object) -> None:
+    write_text(path, json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_record(path: Path) -> Any:
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SheError(f"{path} is missing, damaged or not written by SHE ({error}).") from error
+    if version != FORMAT_VERSION:
+        raise SheError(f"{path} has format {version}, and this release reads format {FORMAT_VERSION}. Upgrade SHE.")
+    return record
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def code_digest(*packages: str) -> str:
+    """A digest of our own source, so that changed code never reuses a stale result."""
+    root = Path(__file__).parent.parent
+    files = sorted(file for package in packages for file in (root / package).rglob("*.*"))
+    return digest([file.read_text(encoding="utf-8") for file in files if file.suffix in (".py", ".jinja")])

@@ -1,0 +1,31 @@
+"""The node and edge types of the program graph (paper 2.2), shared by every language."""
+
+from enum import IntEnum
+
+MAX_NODES = 400
+
+
+class NodeType(IntEnum):
+    FUNCTION = 0
+    PARAMETER = 1
+    BLOCK = 2
+    STATEMENT = 3
+    CALL = 4
+    EXPRESSION = 5
+    TYPE = 6
+    ANNOTATION = 7
+    # The rest are terminals.
+    NAME = 8
+    IDENTIFIER = 9
+    TYPE_NAME = 10
+    STRING = 11
+    CONSTANT = 12
+    KEYWORD = 13
+    OPERATOR = 14
+
+
+FIRST_TERMINAL = NodeType.NAME
+NODE_TYPES = [node_type.name.lower() for node_type in NodeType]
+
+# Shards store these. Their reverses and the self-loop are derived on loading.
+EDGE_TYPES = ["default", "NextNode", "SameToken"]

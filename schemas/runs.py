@@ -1,0 +1,97 @@
+"""The records in a run's folder."""
+
+from typing import Any, Literal, TypedDict
+
+from schemas.dataset import Manifest
+
+Scores = dict[str, float]
+Intervals = dict[str, list[float]]
+
+
+class RunRecord(TypedDict):
+    """`run.json`"""
+
+    format_version: int
+    id: str
+    series: str
+    created: str
+    # Digests of all that decides the weights, and of all that decides the whole run.
+    train_key: str
+    key: str
+    # Relative to the workspace, if it lies inside.
+    dataset_path: str
+    dataset: Manifest
+    preprocess_seconds: float
+    # The run whose weights this one began from.
+    parent: str | None
+    versions: dict[str, str]
+
+
+class CurvePoint(TypedDict):
+    step: int
+    # The mean per word since the previous point.
+    loss: float
+    valid_bleu: float | None
+
+
+class TrainingRecord(TypedDict):
+    """`model/training.json`"""
+
+    format_version: int
+    steps: int
+    examples_seen: int
+    best_step: int
+    parameters: int
+    hardware: str
+    seconds: float
+    examples_per_second: float
+    waiting_share: float
+    curve: list[CurvePoint]
+
+
+class Difference(TypedDict):
+    difference: float
+    interval: list[float]
+    # Two-sided, by a paired bootstrap.
+    p_value: float
+
+
+class Subset(TypedDict):
+    rows: int
+    systems: dict[str, Scores]
+
+
+class Metrics(TypedDict):
+    """`metrics.json`"""
+
+    format_version: int
+    run_id: str
+    series: str
+    model: str
+    dataset: Manifest
+    split: str
+    search: dict[str, Any]
+    rows: int
+    rows_unseen: int
+    systems: dict[str, Scores]
+    systems_unseen: dict[str, Scores]
+    intervals: dict[str, Intervals]
+    intervals_unseen: dict[str, Intervals]
+    # The model minus each reference system.
+    differences: dict[str, dict[str, Difference]]
+    by_language: dict[str, Subset]
+    by_length: dict[str, Subset]
+    labels: dict[str, str]
+    signatures: dict[str, str]
+    training: dict[str, int]
+    timing: dict[str, float]
+
+
+class Decision(TypedDict):
+    """Whether a run replaced its series' champion."""
+
+    outcome: Literal["promoted", "not promoted", "held"]
+    reason: str
+    compared_with: str | None
+    rows: int
+    rouge_l: Difference | None

@@ -1,0 +1,155 @@
+"""Every setting, with its meaning and its limits. The defaults are the `paper` preset."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import Field, asdict, dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from schemas.errors import SheError
+
+T = TypeVar("T")
+
+
+def setting(default: T, doc: str, *, least: float = 0, below: float = math.inf, choices: tuple[str, ...] = ()) -> T:
+    return field(default=default, metadata={"doc": doc, "least": least, "below": below, "choices": choices})
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    language: str = setting("", "The language of rows that don't name theirs. In a folder, the only language to read.")
+    exclude: tuple[str, ...] = setting((), "Patterns to skip, in the syntax of `.gitignore`.")
+    exclude_corpus: tuple[str, ...] = setting((), "Sources whose repositories and duplicates are dropped.")
+    code_column: str = setting("", "The column of a table that holds the code.")
+    summary_column: str = setting("", "The column that holds the comment. Without one, it is sought in the code.")
+    language_column: str = setting("", "The column that holds the language.")
+    repo_column: str = setting("", "The column that holds the repository.")
+    path_column: str = setting("", "The column that holds the file's path.")
+    split_column: str = setting("", "The column that holds a published split.")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str = setting("she", "The model.", choices=("she",))
+    width: int = setting(512, "Size of an embedding and of each layer's output.", least=2)
+    heads: int = setting(8, "Heads of every attention, SGAT too.", least=1)
+    head_size: int = setting(64, "Size of one head.", least=1)
+    feed_forward: int = setting(2048, "Hidden size of a feed-forward block.", least=1)
+    sequence_layers: int = setting(3, "Transformer layers before SGAT.")
+    graph_layers: int = setting(1, "SGAT layers. 0 is the ablation No-SGAT.")
+    aggregation_layers: int = setting(3, "Transformer layers after SGAT. 0 is the ablation No-AEL.")
+    decoder_layers: int = setting(6, "Decoder layers.", least=1)
+    node_types: bool = setting(True, "A matrix for each node type. False is the ablation No-NT.")
+    edge_types: bool = setting(True, "A vector for each edge type. False is the ablation No-ET.")
+    dropout: float = setting(0.2, "Dropout on embeddings, attention weights, hidden units and each block.", below=1)
+    pre_norm: bool = setting(False, "Normalise the input of each block instead of its output.")
+    tie_embeddings: bool = setting(False, "Generate words with the matrix that embeds them.")
+    max_nodes: int = setting(400, "Nodes of a graph that the model reads.", least=1, below=401)
+    summary_words: int = setting(30_000, "Most words that the model can generate without copying.", least=1)
+    code_words: int = setting(50_000, "Most node values that get an embedding.", least=1)
+    min_count: int = setting(2, "Training functions in which a word must occur to enter the vocabulary.", least=1)
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    minutes: float = setting(0.0, "Time for training with its validation. 0 leaves the length to `passes`.")
+    steps: int = setting(0, "Exact number of steps. It overrides `minutes` and `passes`.")
+    passes: int = setting(200, "Most passes over the training rows.", least=1)
+    batch_rows: int = setting(32, "Functions in a batch, on each process. 0 batches by `batch_nodes`.")
+    batch_nodes: int = setting(0, "Nodes in a batch, padding included. 0 fits the device.")
+    max_words: int = setting(50, "Words of a reference that the model learns.", least=1)
+    learning_rate: float = setting(5e-5, "Adam's highest learning rate.")
+    warm_up: float = setting(0.0, "Share of the steps over which the learning rate rises.", below=1)
+    decay: bool = setting(False, "Lower the learning rate to zero in a straight line.")
+    clip: float = setting(5.0, "Largest norm of the gradient.", least=1e-6)
+    validations: int = setting(0, "Validations in a run. 0 validates after each pass.")
+    validation_rows: int = setting(10_000, "Most rows in one validation.", least=1)
+    patience: int = setting(20, "Validations without a gain in BLEU before stopping. 0 never stops early.")
+    warm_start: bool = setting(False, "Begin from the champion's weights.")
+    seed: int = setting(1, "Seed of the weights, the order of rows and dropout.", below=2**31)
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    beam: int = setting(5, "Hypotheses kept for each function. 1 is greedy search.", least=1, below=101)
+    min_words: int = setting(1, "Fewest words in a summary.")
+    max_words: int = setting(50, "Most words in a summary.", least=1, below=1001)
+    length_penalty: float = setting(1.0, "A hypothesis scores its log-probability over its length to this power.")
+    no_repeat: int = setting(0, "Forbid a summary to repeat a phrase of this many words. 0 allows any.")
+
+
+@dataclass(frozen=True)
+class HardwareSettings:
+    device: str = setting("auto", "`auto` takes a GPU if there is one.", choices=("auto", "cpu", "cuda"))
+    precision: str = setting(
+        "auto", "`auto` takes what the device is fast at.", choices=("auto", "float32", "bfloat16", "float16")
+    )
+
+
+@dataclass(frozen=True)
+class PromotionSettings:
+    significance: float = setting(0.05, "A new model replaces the champion when its p-value is below this.", below=1)
+    max_shrink: float = setting(0.3, "Hold promotion when the training rows fell by more than this share.", below=1)
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    search: SearchSettings = SearchSettings()
+    hardware: HardwareSettings = HardwareSettings()
+    promotion: PromotionSettings = PromotionSettings()
+
+    def flat(self) -> dict[str, Any]:
+        """Each value under its dotted key, such as `search.beam`."""
+        return flatten(asdict(self))
+
+    def updated(self, changes: Mapping[str, Any]) -> "Settings":
+        """A copy with `changes`, whose keys are dotted or nested."""
+        sections = {section.name: getattr(self, section.name) for section in fields(self)}
+        for key, value in flatten(changes).items():
+            if key not in FIELDS:
+                by_name = [known for known in FIELDS if known.endswith(f".{key}")]
+                close = by_name or difflib.get_close_matches(key, FIELDS, n=1)
+                hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them all."
+                raise SheError(f"Unknown setting {key}. {hint}")
+            section, name = key.split(".")
+            sections[section] = replace(sections[section], **{name: _checked(key, value)})
+        settings = Settings(**sections)
+        if settings.search.min_words > settings.search.max_words:
+            raise SheError("search.min_words must not exceed search.max_words.")
+        return settings
+
+
+FIELDS: dict[str, Field[Any]] = {
+    f"{section.name}.{entry.name}": entry
+    for section in fields(Settings)
+    for entry in fields(getattr(Settings, section.name))
+}
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def _checked(key: str, value: Any) -> Any:
+    kind, limits = type(FIELDS[key].default), FIELDS[key].metadata
+    if kind is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        if all(isinstance(item, str) for item in items):
+            return tuple(items)
+    elif kind is float and type(value) is int:
+        value = float(value)
+    if type(value) is not kind:
+        wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text", tuple: "a list of text"}
+        raise SheError(f"{key} must be {wanted[kind]}, not {value!r}.")
+    if limits["choices"] and value not in limits["choices"]:
+        raise SheError(f"{key} must be one of {', '.join(limits['choices'])}, not {value!r}.")
+    if kind in (int, float) and not limits["least"] <= value < limits["below"]:
+        upper = f" and below {limits['below']}" if limits["below"] < math.inf else ""
+        raise SheError(f"{key} must be at least {limits['least']}{upper}, not {value!r}.")
+    return value
