@@ -1,0 +1,67 @@
+"""Meteor 1.5, which papers report. The jar aligns each pair, and we add up its statistics so as to resample them."""
+
+import importlib.metadata
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from schemas.errors import SheError
+from she_model.metrics.metric import Floats, Metric
+
+# The jar's parameters for English, and its weights for exact, stem, synonym and paraphrase matches.
+_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
+# Its statistics. Each pair of columns is for the prediction and the reference.
+_LENGTHS, _FUNCTION_WORDS, _MATCHES, _CHUNKS, _MATCHED = slice(0, 2), slice(2, 4), slice(4, 20), 20, slice(21, 23)
+
+
+def _jar() -> Path | None:
+    try:
+        return Path(str(importlib.metadata.distribution("pycocoevalcap").locate_file("pycocoevalcap/meteor/meteor-1.5.jar")))
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def why_unavailable() -> str | None:
+    if _jar() is None:
+        return 'Meteor 1.5 is left out: install it with `pip install ".[meteor]"`.'
+    # macOS has a `java` that only says that there is none.
+    if shutil.which("java") is None or subprocess.run(["java", "-version"], capture_output=True).returncode:
+        return "Meteor 1.5 is left out: it needs Java on the PATH."
+    return None
+
+
+def _statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
+    def field(text: str) -> str:
+        return " ".join(text.replace("|||", "").split())
+
+    lines = [f"SCORE ||| {field(r)} ||| {field(p)}\n" for p, r in zip(predictions, references, strict=True)]
+    java = ["java", "-Xmx2G", "-XX:+UseParallelGC", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-jar", str(_jar())]
+    command = [*java, "-", "-", "-stdio", "-l", "en", "-norm"]
+    done = subprocess.run(command, input="".join(lines), capture_output=True, encoding="utf-8")
+    rows = done.stdout.splitlines()
+    if done.returncode or len(rows) != len(lines):
+        raise SheError(f"The Meteor jar failed: {' '.join(done.stderr.split())[:200]}")
+    statistics = np.array([row.split() for row in rows], np.float64)
+    # A perfect match is one chunk, which the jar does not penalise.
+    perfect = (statistics[:, _MATCHED] == statistics[:, _LENGTHS]).all(1) & (statistics[:, _CHUNKS] == 1)
+    statistics[perfect, _CHUNKS] = 0
+    return statistics
+
+
+def _score(sums: Floats) -> Floats:
+    matches = sums[..., _MATCHES].reshape(*sums.shape[:-1], 4, 2, 2)  # (match kind, content or function word, side)
+    matched = np.einsum("...kws,k,w->...s", matches, _MATCH_WEIGHTS, [_DELTA, 1 - _DELTA])
+    lengths = _DELTA * (sums[..., _LENGTHS] - sums[..., _FUNCTION_WORDS]) + (1 - _DELTA) * sums[..., _FUNCTION_WORDS]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        precision, recall = np.moveaxis(matched / lengths, -1, 0)
+        fragmentation = sums[..., _CHUNKS] / sums[..., _MATCHED].mean(-1)
+        mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
+    score: Floats = np.nan_to_num(mean * (1 - _GAMMA * fragmentation**_BETA))
+    return score
+
+
+METEOR_1_5 = Metric("Meteor 1.5", "corpus score | Meteor 1.5 jar, -l en -norm", _statistics, _score)

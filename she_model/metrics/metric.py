@@ -1,0 +1,32 @@
+"""A metric is a few statistics for each sentence, and a score from their sums. Resampling then costs one product."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+# Predictions and references to (sentences, statistics).
+Statistics = Callable[[Sequence[str], Sequence[str]], Floats]
+
+
+def sentence_mean(sums: Floats) -> Floats:
+    return sums[..., 0] / sums[..., 1]
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    signature: str
+    statistics: Statistics
+    # From sums over sentences, with any leading dimensions, to scores between 0 and 1.
+    finish: Callable[[Floats], Floats] = sentence_mean
+
+
+def each_sentence(score: Callable[[str, str], float]) -> Statistics:
+    def statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
+        scores = [score(*pair) for pair in zip(predictions, references, strict=True)]
+        return np.column_stack([scores, np.ones(len(scores))])
+
+    return statistics

@@ -1,0 +1,20 @@
+from rouge_score import rouge_scorer
+
+from she_model.metrics.metric import Metric, each_sentence
+
+BETA = 1.2
+
+
+class _Whitespace:
+    tokenize = staticmethod(str.split)
+
+
+_SCORER = rouge_scorer.RougeScorer(["rougeL"], tokenizer=_Whitespace())
+
+
+def _f_score(prediction: str, reference: str) -> float:
+    precision, recall, _ = _SCORER.score(reference, prediction)["rougeL"]
+    return float((1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)) if precision else 0.0
+
+
+ROUGE_L = Metric("ROUGE-L", f"sentence mean | tokens: whitespace | beta: {BETA}", each_sentence(_f_score))

@@ -1,0 +1,60 @@
+"""Paper 2.6: the pointer-generator.
+
+    f_t  = softmax_i(s_t W u_i),  c_t = sum_i f_ti u_i
+    p_g  = sigmoid(W_ptr [s_t ; c_t ; d_t])
+    P(m) = p_g softmax(W_gen s_t)[m] + (1 - p_g) sum of f_ti over the nodes i whose value is m
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from schemas.settings import ModelSettings
+from she_model.network.decoder import Words
+from she_model.network.layers import linear
+
+_SMALLEST_PROBABILITY = 1e-30
+
+
+def _precise(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+class PointerGenerator(nn.Module):
+    def __init__(self, generable: int, settings: ModelSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.score = linear(width, width, bias=False)
+        self.gate = linear(3 * width, 1)
+        self.word_matrix = None if settings.tie_embeddings else linear(width, generable, bias=False).weight
+        self.word_bias = nn.Parameter(torch.zeros(generable))
+
+    def forward(
+        self, states: Tensor, inputs: Tensor, words: Words, encoded: Tensor, padding: Tensor, embeddings: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For each word: the logits of generating, the weights f over the nodes, and the logit of p_g."""
+        queries = words.by_function(self.score(states) * states.shape[-1] ** -0.5)
+        weights = _precise(queries @ encoded.transpose(1, 2) + padding[:, 0]).softmax(-1)
+        contexts = words.packed(weights.to(encoded.dtype) @ encoded)
+        gate = self.gate(torch.cat([states, contexts, inputs], dim=-1))
+        matrix = embeddings[: len(self.word_bias)] if self.word_matrix is None else self.word_matrix
+        return functional.linear(states, matrix, self.word_bias), words.packed(weights), _precise(gate)
+
+
+def target_loss(logits: Tensor, weights: Tensor, gate: Tensor, targets: Tensor, node_outputs: Tensor) -> Tensor:
+    """-sum log P(y_t), from the target's probability alone. `node_outputs` is (T, L)."""
+    generable = logits.shape[-1]
+    surprise = functional.cross_entropy(_precise(logits), targets.clamp(max=generable - 1), reduction="none")
+    generated = (-surprise).exp() * (targets < generable)
+    copied = (weights * (node_outputs == targets[:, None])).sum(-1)
+    probability = gate[:, 0].sigmoid() * generated + (-gate[:, 0]).sigmoid() * copied
+    return -(probability + _SMALLEST_PROBABILITY).log().sum()
+
+
+def distribution(logits: Tensor, gate: Tensor, copied: Tensor, node_outputs: Tensor) -> Tensor:
+    """P over all output ids, as (B, K, generable + L). `copied` is (1 - p_g) f, and `node_outputs` is (B, L)."""
+    size, beam, generable = logits.shape
+    probabilities = copied.new_empty(size, beam, generable + copied.shape[-1])
+    torch.mul(logits.softmax(-1, dtype=copied.dtype), gate.sigmoid(), out=probabilities[..., :generable])
+    probabilities[..., generable:] = 0
+    return probabilities.scatter_add_(2, node_outputs[:, None].expand_as(copied), copied)

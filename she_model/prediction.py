@@ -1,0 +1,59 @@
+"""From rows of graphs to summaries: batching, search, and the words behind the output ids."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+import torch
+
+from schemas.settings import SearchSettings
+from she_model.batches import BatchSize, make_batch
+from she_model.hardware import Hardware, in_pieces
+from she_model.network.interface import Summariser
+from she_model.search import beam_search
+from she_model.vocabulary import Vocabulary
+
+_ROWS_AND_NODES = {"cpu": (128, 6_000), "cuda": (1024, 100_000)}
+
+
+class Summary(NamedTuple):
+    text: str
+    copied: list[bool]
+    log_probability: float
+
+
+@dataclass(frozen=True)
+class Predictor:
+    network: Summariser
+    vocabulary: Vocabulary
+    max_nodes: int
+    hardware: Hardware
+
+    def _search(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Summary]:
+        words, generable = self.vocabulary.words, self.vocabulary.generable
+        batch = make_batch(rows, self.vocabulary, self.max_nodes).to(self.hardware.device)
+        found = beam_search(self.network, batch, generable, settings)
+        return [
+            Summary(" ".join(words[i] if i < generable else values[i - generable].as_py() for i in outputs), *rest)
+            for (outputs, *rest), values in zip(found, rows["node_values"], strict=True)
+        ]
+
+    def summarise(
+        self, rows: pa.RecordBatch, settings: SearchSettings, on_progress: Callable[[int], None] = lambda _: None
+    ) -> list[Summary]:
+        """A summary for each row, in the rows' order."""
+
+        def search(pieces: list[pa.RecordBatch]) -> list[Summary]:
+            return [summary for piece in pieces for summary in self._search(piece, settings)]
+
+        summaries: dict[int, Summary] = {}
+        was_training = self.network.training
+        self.network.eval()
+        # One autocast block casts each weight once for all batches. Inference mode would turn that cache off.
+        with torch.no_grad(), self.hardware.autocast():
+            for group in BatchSize(*_ROWS_AND_NODES[self.hardware.device.type], self.max_nodes).groups(rows):
+                summaries.update(zip(group.tolist(), in_pieces(rows.take(group), search), strict=True))
+                on_progress(len(group))
+        self.network.train(was_training)
+        return [summaries[index] for index in range(rows.num_rows)]

@@ -1,0 +1,63 @@
+"""A model's folder: `config.json` with its settings and vocabulary, and `model.safetensors`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from schemas.errors import SheError
+from schemas.files import FORMAT_VERSION, read_record, write_record
+from schemas.settings import ModelSettings, Settings
+from she_model.hardware import Hardware
+from she_model.network.interface import Summariser
+from she_model.network.she import SHE
+from she_model.prediction import Predictor
+from she_model.training.checkpoint import save_tensors
+from she_model.vocabulary import UNKNOWN, Vocabulary
+
+MODELS = {"she": SHE}
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Summariser
+    vocabulary: Vocabulary
+    settings: ModelSettings
+
+    @classmethod
+    def new(cls, settings: ModelSettings, vocabulary: Vocabulary, seed: int) -> "Model":
+        torch.manual_seed(seed)
+        return cls(MODELS[settings.name](settings, vocabulary), vocabulary, settings)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        config = read_record(folder / CONFIG)
+        try:
+            settings = Settings().updated({"model": config["model"]}).model
+            model = cls.new(settings, Vocabulary(**config["vocabulary"]), seed=0)
+            model.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        except (safetensors.SafetensorError, OSError) as error:
+            raise SheError(f"{folder / WEIGHTS} is missing or truncated ({error}). Train the model again.") from error
+        except (RuntimeError, KeyError, TypeError) as error:
+            raise SheError(f"The weights in {folder} don't match its {CONFIG}. Train the model again.") from error
+        return model
+
+    def save(self, folder: Path) -> None:
+        save_tensors(folder / WEIGHTS, self.network.state_dict())
+        config = {"format_version": FORMAT_VERSION, "model": asdict(self.settings), "vocabulary": asdict(self.vocabulary)}
+        write_record(folder / CONFIG, config)
+
+    def predictor(self, hardware: Hardware) -> Predictor:
+        return Predictor(self.network.to(hardware.device), self.vocabulary, self.settings.max_nodes, hardware)
+
+    def inherit(self, parent: "Model") -> None:
+        """Takes the parent's weights. Words that the parent lacks keep their fresh ones."""
+        own, inherited = self.network.state_dict(), parent.network.state_dict()
+        new_ids = torch.from_numpy(self.vocabulary.ids(parent.vocabulary.words))
+        assert (new_ids == UNKNOWN).sum() == 1, "The vocabulary must extend the parent's."
+        for name in own.keys() & inherited.keys() & set(self.network.word_parameters):
+            inherited[name] = own[name].index_copy(0, new_ids[: len(inherited[name])], inherited[name])
+        self.network.load_state_dict(inherited)

@@ -1,0 +1,108 @@
+"""Streams a dataset's shards through `datasets`, a window of rows at a time, in an order fixed by a seed.
+
+The library's shuffle buffer is slow and cannot resume exactly, so we shuffle the shards and the rows of each window.
+"""
+
+import glob
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.training.state import Position
+
+WINDOW_ROWS = 8192
+_READ_ROWS = 2048
+
+
+def _read(shards: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
+    # Without this, opening local files reports a download to a remote host.
+    os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    import datasets
+
+    if shards:
+        stream = datasets.IterableDataset.from_parquet([glob.escape(str(path)) for path in shards], columns=columns)
+        try:
+            yield from stream.with_format("arrow").iter(_READ_ROWS)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise SheError(f"A shard in {shards[0].parent} is damaged ({error}). Preprocess it again.") from error
+
+
+def _checked_shards(dataset: Dataset, split: str) -> dict[Path, int]:
+    shards = dataset.shards(split)
+    for path, rows in shards.items():
+        try:
+            whole = pq.read_metadata(path).num_rows == rows
+        except (OSError, pa.ArrowInvalid):
+            whole = False
+        if not whole:
+            raise SheError(f"{path} is missing or damaged. Delete {dataset.path} and preprocess it again.")
+    return shards
+
+
+def read_split(dataset: Dataset, split: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """A split's rows in their stored order."""
+    for table in _read(list(_checked_shards(dataset, split)), columns):
+        yield from table.combine_chunks().to_batches()
+
+
+def _read_range(shards: Mapping[Path, int], start: int, stop: int) -> pa.RecordBatch:
+    """Rows `start` to `stop` of the shards laid end to end."""
+    ends = list(itertools.accumulate(shards.values()))
+    first, last = np.searchsorted(ends, [start, stop - 1], side="right")
+    table = pa.concat_tables(_read(list(shards)[first : last + 1], TRAINING_COLUMNS))
+    return pa.concat_batches(table.slice(start - (ends[first - 1] if first else 0), stop - start).to_batches())
+
+
+@dataclass(frozen=True)
+class TrainingStream:
+    """Endless batches. In each pass the ranks take equal, adjacent shares of the shuffled shards' rows, so that every
+    row is seen once, however uneven the shards are."""
+
+    dataset: Dataset
+    size: BatchSize
+    seed: int
+    rank: int = 0
+    ranks: int = 1
+
+    def _windows(self) -> list[tuple[int, int]]:
+        rows = self.dataset.rows("train")
+        if rows < self.ranks:
+            raise SheError(f"{rows} training rows cannot be shared among {self.ranks} processes.")
+        start, stop = rows * self.rank // self.ranks, rows * (self.rank + 1) // self.ranks
+        bounds = np.linspace(start, stop, -(-(stop - start) // WINDOW_ROWS) + 1).round().astype(int).tolist()
+        return list(itertools.pairwise(bounds))
+
+    def steps_per_pass(self) -> int:
+        """Exact for one window, and estimated from the first one otherwise."""
+        windows = self._windows()
+        first = _read_range(_checked_shards(self.dataset, "train"), *windows[0])
+        return len(windows) * len(self.size.groups(first))
+
+    def __call__(self, start: Position) -> Iterator[tuple[Position, pa.RecordBatch]]:
+        """Each batch from `start` on, with the position that follows it."""
+        shards, windows = list(_checked_shards(self.dataset, "train").items()), self._windows()
+        first_window, skipped, loaded, rows = start.window, start.batch, None, None
+        for pass_number in itertools.count(start.pass_number):
+            order = np.random.default_rng([self.seed, pass_number]).permutation(len(shards))
+            if len(windows) == self.ranks == 1:  # The window is the whole split, which need be read only once.
+                order.sort()
+            for window in range(first_window, len(windows)):
+                if rows is None or loaded != (order.tolist(), window):
+                    rows = None  # Free the last window before reading the next.
+                    rows = _read_range(dict(shards[index] for index in order), *windows[window])
+                    loaded = order.tolist(), window
+                random = np.random.default_rng([self.seed, pass_number, window, self.rank])
+                groups = self.size.groups(rows, random)
+                for number, index in list(enumerate(random.permutation(len(groups))))[skipped:]:
+                    yield Position(pass_number, window, number + 1), rows.take(groups[index])
+                skipped = 0
+            first_window = 0
