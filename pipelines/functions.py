@@ -1,5 +1,6 @@
 """Finds the functions in source text, each with its name, its class and its comment."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from pipelines.languages.grammars import grammar_of, parse
 from pipelines.languages.kinds import COMMENT, Role, kinds_of
 from pipelines.rejection import Reason, Rejected
 from pipelines.summaries import DIRECTIVE
+
+# Rust's long form of `///`.
+_DOC_ATTRIBUTE = re.compile(r'#\[\s*doc\s*=\s*r?#*"(.*)"#*\s*\]', re.DOTALL)
 
 
 @dataclass
@@ -26,7 +30,8 @@ class Function:
 
     @property
     def name(self) -> str:
-        return _text(self.name_node) if self.name_node else ""
+        # The name node of C++'s `operator bool() const` holds the whole declarator.
+        return re.sub(r"(?<=^operator )([^(]+)\(.*", r"\1", _text(self.name_node), flags=re.S) if self.name_node else ""
 
     @property
     def line(self) -> int:
@@ -79,9 +84,11 @@ def _comment_above(start: int, preamble: list[Node], ends: list[int], source: by
         if gap[1:].strip():
             break
         start = node.start_byte
-        if not COMMENT.fullmatch(node.type):
-            continue
         text = source[start : node.end_byte].decode().rstrip()
+        if doc := _DOC_ATTRIBUTE.fullmatch(text):
+            text = f"/// {doc[1]}"
+        elif not COMMENT.fullmatch(node.type):
+            continue
         marker = next(filter(text.startswith, language.doc_markers), "")
         is_block = text.startswith(("/*", "=begin"))
         trails_code = source[start - node.start_point.column : start].strip()
@@ -134,7 +141,7 @@ def lone_function(code: str, language: Language) -> Function:
     """The function in a corpus row, which was cut from its class or file."""
     reason = Reason.SYNTAX_ERROR
     for frame in language.frames:
-        source = (frame % code).encode()
+        source = language.without_macros((frame % code).encode())
         root = parse(source, language).root_node
         if not root.has_error:
             reason = Reason.NO_FUNCTION

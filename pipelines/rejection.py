@@ -33,6 +33,7 @@ class Reason(StrEnum):
     BANNER = "banner"
     COMMENTED_CODE = "commented_code"
     INHERITED = "inherited"
+    CROSS_REFERENCE = "cross_reference"
     PLACEHOLDER = "placeholder"
     MACHINE_WRITTEN = "machine_written"
     # A row of a corpus.

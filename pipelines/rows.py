@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from pipelines.edges import edge_columns
-from pipelines.functions import Function, functions_in, lone_function
+from pipelines.functions import Function, lone_function
 from pipelines.graph import build_graph
 from pipelines.keys import exact_key, key_of, near_key
 from pipelines.languages.catalogue import find_language
 from pipelines.languages.description import Language
-from pipelines.languages.grammars import parse
+from pipelines.recovery import parse_file
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
 from pipelines.secrets import redact
 from pipelines.summaries import MACHINE_MARK, comment_text, first_sentence, summary_of
@@ -107,26 +107,19 @@ def read_source(content: bytes, language: Language) -> Iterator[Outcome]:
     source = decode_source(content)
     if _is_generated(source):
         raise Rejected(Reason.GENERATED)
-    root = parse(source, language).root_node
-    uncounted_error = root.has_error
-    for function in functions_in(root, source, language):
-        if function.name_node is None:
-            continue
+    functions, error_lines = parse_file(source, language)
+    for function in functions:
         try:
             if function.root.has_error:
-                uncounted_error = False
                 raise Rejected(Reason.SYNTAX_ERROR)
             if not language.has_body(function.node):
                 raise Rejected(Reason.NO_BODY)
-            summary = summary_of(function.comment)
+            summary = summary_of(function.comment, function.name)
             columns = _documented(function_columns(function, language), function.comment, summary)
             yield Outcome(function.line, function.name, columns=columns)
         except Rejected as rejected:
             yield Outcome(function.line, function.name, rejected.reason)
-    if uncounted_error:  # It may hide a function that the parser could not even recognise.
-        while broken := next((child for child in root.children if child.has_error), None):
-            root = broken
-        yield Outcome(root.start_point.row + 1, reason=Reason.SYNTAX_ERROR)
+    yield from (Outcome(line, reason=Reason.SYNTAX_ERROR) for line in error_lines)
 
 
 def read_record(record: Record) -> Iterator[Outcome]:

@@ -47,7 +47,9 @@ def _load(database: Database, corpus: Corpus, key_files: list[Path]) -> None:
     )
     skipped = {name: [getattr(found, name) for found in corpus.skipped] for name in ("repo", "path", "reason")}
     database.from_arrow(units).create("units")
-    database.from_arrow(pa.table({name: pa.array(cells, pa.string()) for name, cells in skipped.items()})).create("skipped")
+    database.from_arrow(pa.table({name: pa.array(cells, pa.string()) for name, cells in skipped.items()})).create(
+        "skipped"
+    )
     paths = [glob.escape(str(file)) for file in key_files]
     keys = database.read_parquet(paths, hive_partitioning=False) if paths else database.from_arrow(KEYS.empty_table())
     keys.create_view("keys")

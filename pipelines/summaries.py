@@ -18,7 +18,7 @@ DIRECTIVE = re.compile(
             eslint[-\ ] | [jt]s[hl]int\b | @ts- | prettier-ignore | biome-ignore | deno-lint | \$Flow
           | (istanbul|c8|v8)\ ignore | [@\#]__(PURE|NO_SIDE_EFFECTS)__ | globals?\ \w+(,|\s*\*/)
           | \+build\b | nolint\b | NOLINT | NOSONAR | CHECKSTYLE | noinspection\b | ReSharper\ | clang-(format|tidy)
-          | cppcheck- | LCOV_ | IWYU | \#?(end)?region\b(?!\ (is|of|returns)\b) | </?editor-fold | phpcs: | ktlint-
+          | cppcheck- | LCOV_ | IWYU | (\#|(?<=/))(end)?region\b | (end)?region: | </?editor-fold | phpcs: | ktlint-
           | (rubocop|standard|steep|typed|frozen_string_literal|(en)?coding): | :(nodoc|nocov|stopdoc|startdoc|doc):
           | [@\\][{}]\s*(\*/)?$ | !/
         )
@@ -49,9 +49,11 @@ _INLINE_SECTION = re.compile(
     r"\s(?:[@\\](?:param|returns?|throws|exception|see|since|author|deprecated)\b|:(?:param|returns?|rtype|raises)\b"
     r"|(?:Args|Returns|Parameters|Arguments|Raises):|(?i:<(?:p|pre|ul|ol|dl|table|h\d|blockquote)\b[^>]*>|</para>))"
 )
-_SIGNATURE = re.compile(r"(\w+ = )?[\w.:#$]+[?!]?\(.*\)(\s*(->|=>|-->).*)?|[\w.]+( \{.*\})?\s+(->|=>) .*|call-seq:")
+_SIGNATURE = re.compile(r"(\w+ = )?[\w.:#$]+[?!]?\(.*\)(\s*(->|=>|-->).*)?|[\w.]+( \{.*\})?\s+(->|=>) .*")
+_CALL_SEQUENCE = re.compile(r"\A\s*:?call-seq:\s*(.+\n?)+?[ \t]*(\n|\Z)")
 
 _INLINE_TAG = re.compile(r"\{@(\w+)\s*((?:[^{}]|\{[^{}]*\})*)\}")
+_EPYTEXT = re.compile(r"\b[BCILMU]\{([^{}<]+)(?:<[^{}]*>)?\}")
 _CODE_SPAN = re.compile(r"(?::[\w:]+:~?)?\[?(`{1,2})[~!]?([^`]+)\1(?:\](?:\([^)\s]*\)|\[[^\]]*\])?|_{1,2}\b)?")
 _XML_REFERENCE = re.compile(r"""<(?:see|seealso|paramref|typeparamref)\s+\w+\s*=\s*["'](?:\w:)?([^"']*)["']\s*/>""")
 _HTML_TAG = re.compile(
@@ -60,9 +62,9 @@ _HTML_TAG = re.compile(
     re.IGNORECASE,
 )
 _LIGHT_MARKUP = re.compile(
-    r"""(?<![\w\]])\[([^\[\]]+)\](?:\([^)\s]*\)|\[[^\[\]]*\]) | (?<![\w\]])\[([A-Za-z][\w.:]*)\]
+    r"""(?<![\w\]])\[([^\[\]]+)\](?:\([^)\s]*\)|\[[^\[\]]*\]) | (?<![\w\])])\[([A-Za-z][\w.:]*)\]
       | (?<![\w*])\*{1,2}(\w(?:[^*]{0,60}[\w.])?)\*{1,2}(?![\w*]) | (?<![\w+])\+([\w:@.#?!]+)\+(?![\w+])
-      | (?<!\w)[@\\](?:p|a|c|e|b|em|ref)\s+(\S)""",
+      | (?<!\w)[@\\](?:p|a|c|e|b|em|ref)\s+(\S) | (?<!\S)%([a-z]{3})""",
     re.VERBOSE,
 )
 # Code is set aside under these private-use characters, so that markup rules and full stops leave it alone.
@@ -75,16 +77,19 @@ _ABBREVIATION = re.compile(
 
 _INHERITED = re.compile(r"\{?[@\\]inherit_?doc|<inheritdoc|[@\\]copydoc|\(non-Javadoc\)", re.IGNORECASE)
 _LICENCE = re.compile(
-    r"^\W*copyright\b.{0,12}(\(c\)|©|\d{4})|SPDX-License|all rights reserved|licen[sc]ed (under|to the)|@license"
+    r"^[^\w@]*copyright\b.{0,12}(\(c\)|©|\d{4})|SPDX-License|all rights reserved|licen[sc]ed (under|to the)|\A@license"
     r"|permission is hereby granted|is free software|governed by .{0,20}licen[sc]e",
     re.IGNORECASE | re.MULTILINE,
+)
+_POINTER = re.compile(
+    r"\(?(see( also| (the )?doc\w* (of|for))?:? [^\s]+|(issue|bug|ticket) \S*\d+|https?://\S+)\W*$", re.IGNORECASE
 )
 _PLACEHOLDER = re.compile(
     r"""\W*(todo|fixme|xxx|hack|tbd|wip|bug\(|deprecated\W*(:|$)|undocumented|no\ doc(s|string|umentation)?\W*$)(?<!\w(?=\w))
       | .*auto-?generated\ (\w+\ )?(stub|method|block)| (auto-?\ ?generated|generated)(\ by\b|\W*$) | created\ by\ \S+\ on\b
       | \W*(_?(summary|description)_?|docstring(\ for\ \S+)?|document\ me|short\ description|method\ description)\W*$
       | (insert|enter|add|write|put)\ .{0,30}(description|comment|summary)\ here | .*description\ of\ the\ method\W*$
-      | this\ method\ was\ generated\ by | this\ is\ an\ internal\ api\ that\ supports""",
+      | this\ method\ was\ generated\ by | this\ is\ an\ internal\ api\ that\ supports | \w+\ dependencies$""",
     re.VERBOSE | re.IGNORECASE,
 )
 _CODE_LINE = re.compile(
@@ -93,7 +98,7 @@ _CODE_LINE = re.compile(
     re.VERBOSE,
 )
 _WORD = re.compile(rf"[^\W\d{UNSPACED}][^\s{UNSPACED}]*|[{UNSPACED}]")
-_PROSE = re.compile(r"(\b[A-Za-z]+,? ){4}")
+_PROSE = re.compile(r"(?!.*( = |\{$))([A-Z][a-z]* (?!\w+[(;])|.*(\b[A-Za-z]+,? ){4})")
 
 
 def comment_text(comment: str) -> str:
@@ -119,7 +124,7 @@ def _first_paragraph(text: str) -> list[str]:
     elif brief := _BRIEF.search(text):
         text = text[brief.end() :]
     lines: list[str] = []
-    for line in map(str.strip, text[:_READ_CHARACTERS].split("\n")):
+    for line in map(str.strip, _CALL_SEQUENCE.sub("", text[:_READ_CHARACTERS]).split("\n")):
         if not line or _RULE.fullmatch(line):
             if lines:
                 break
@@ -142,6 +147,8 @@ def _inline_tag(tag: re.Match[str]) -> str:
 def _without_markup(text: str) -> str:
     if "{@" in text:
         text = _INLINE_TAG.sub(_inline_tag, _INLINE_TAG.sub(_inline_tag, text))
+    if "{" in text:
+        text = _EPYTEXT.sub(lambda tag: tag[1].strip().translate(_SHIELD), text)
     if "`" in text:
         text = _CODE_SPAN.sub(lambda span: re.sub(r" <[^>]*>$", "", span[2]).translate(_SHIELD), text)
     text = re.sub(r"(?i)^(\s*<(p|para)>)+", "", text)
@@ -170,7 +177,7 @@ def first_sentence(text: str) -> str:
     return _first_sentence(paragraph).translate(_UNSHIELD)
 
 
-def summary_of(comment: str) -> str:
+def summary_of(comment: str, function_name: str = "") -> str:
     """The summary, or `Rejected` with the reason why the comment has none."""
     if not comment.strip():
         raise Rejected(Reason.NO_COMMENT)
@@ -179,7 +186,7 @@ def summary_of(comment: str) -> str:
     if DIRECTIVE.match(comment):
         raise Rejected(Reason.DIRECTIVE)
     text = comment_text(comment)
-    summary = first_sentence(text)
+    summary = first_sentence(text).removeprefix(f"{function_name} - ")
     words = len(_WORD.findall(summary))
     head = text[:_READ_CHARACTERS].strip()
     if _INHERITED.match(head) or (words < 2 and _INHERITED.search(head)):
@@ -189,11 +196,13 @@ def summary_of(comment: str) -> str:
     if _PLACEHOLDER.match(summary) or _PLACEHOLDER.match(head[:20]):
         raise Rejected(Reason.PLACEHOLDER)
     first_line = head.partition("\n")[0].strip()
-    if _CODE_LINE.match(first_line) and not _PROSE.search(first_line) and first_line[:1] not in "@\\":
+    if _CODE_LINE.match(first_line) and not _PROSE.match(first_line) and first_line[:1] not in "@\\":
         raise Rejected(Reason.COMMENTED_CODE)
     framed = _RULE.match(head) and words < 5 and not summary.endswith(".")
-    if framed or re.match(r"([-=*#/~])\1\1|MARK:", summary):
+    if framed or re.match(r"([-=*#/~])\1\1+ *\w|MARK:", first_line):
         raise Rejected(Reason.BANNER)
-    if not 1 <= words <= MAX_SUMMARY_WORDS:
+    if _POINTER.match(summary):
+        raise Rejected(Reason.CROSS_REFERENCE)
+    if not 1 <= words <= MAX_SUMMARY_WORDS or summary.rstrip("().") == function_name:
         raise Rejected(Reason.NO_SUMMARY)
     return summary

@@ -13,6 +13,8 @@ from typing import Any
 from schemas.errors import SheError
 
 FORMAT_VERSION = 1
+# A folder with this file is a workspace, and is never read as a source.
+WORKSPACE_MARKER = ".she-workspace"
 
 
 def _flush_to_disk(path: Path) -> None:

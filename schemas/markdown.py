@@ -8,7 +8,9 @@ def text(value: object) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     # Character references mean the same in every renderer, unlike backslashes.
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)|:(?=//)", lambda m: f"&#{ord(m[0])};", " ".join(str(value).split()))
+    return re.sub(
+        r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)|:(?=//)", lambda m: f"&#{ord(m[0])};", " ".join(str(value).split())
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -38,6 +38,7 @@ class TrainingRecord(TypedDict):
     """`model/training.json`"""
 
     format_version: int
+    planned_steps: int
     steps: int
     examples_seen: int
     best_step: int

@@ -5,6 +5,7 @@ Shapes: B functions, L nodes of the largest graph, E edges, M words of the longe
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,10 @@ TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]
 # The stored types, their reverses, and the self-loop.
 EDGE_TYPE_COUNT = 2 * len(EDGE_TYPES) + 1
 
+# The CPU's bfloat16 library compiles a kernel for each new shape of product, which costs more than a small product
+# does. So sizes are rounded up to these multiples.
+_LENGTH_STEP, _ROW_STEP = 8, 32
+
 Indices = NDArray[np.int64]
 
 
@@ -31,15 +36,17 @@ class Batch:
 
     nodes: Tensor  # (B, L) vocabulary ids
     node_outputs: Tensor  # (B, L) output ids
-    by_type: Tensor  # (B L,) flat positions, sorted by node type
-    type_counts: list[int]
+    by_type: Tensor  # flat positions in groups by node type, each filled up with position 0
+    type_counts: list[int]  # the size of each group
+    from_types: Tensor  # (B L,) where each position is in `by_type`
     edge_sources: Tensor  # (E,) flat positions
     edge_targets: Tensor  # (E,)
     edge_types: Tensor  # (E,)
     inputs: Tensor  # (T,) vocabulary ids: START, then the summary
-    targets: Tensor  # (T,) output ids: the summary, then END
+    targets: Tensor  # (T,) output ids: the summary, then END; PAD for filler
     word_slots: Tensor  # (T,) positions in a flat (B, M)
     longest_summary: int
+    words: int  # T without the filler
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -52,6 +59,21 @@ class Batch:
         return self._map(Tensor.pin_memory)
 
 
+def _round_up(size: Any, step: int) -> Any:
+    return -(-size // step) * step
+
+
+def _type_groups(types: Indices) -> tuple[Indices, Indices, Indices]:
+    counts = np.bincount(types, minlength=len(NODE_TYPES))
+    sizes = _round_up(counts, _ROW_STEP)
+    filler_before = (sizes - counts).cumsum() - (sizes - counts)
+    order, places = np.argsort(types, kind="stable"), np.empty_like(types)
+    places[order] = np.arange(len(types)) + filler_before[types[order]]
+    grouped = np.zeros(sizes.sum(), np.int64)
+    grouped[places] = np.arange(len(types))
+    return grouped, sizes, places
+
+
 def _flat(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
     """Each item, its row, and its position in that row."""
     lengths = pc.list_value_length(lists).to_numpy().astype(np.int64)
@@ -59,10 +81,10 @@ def _flat(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
     return lists.flatten(), row, np.arange(len(row)) - (lengths.cumsum() - lengths)[row]
 
 
-def _edges(rows: pa.RecordBatch, length: int) -> tuple[Indices, Indices, Indices]:
+def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, Indices, Indices]:
     stored_types, row, _ = _flat(rows["edge_type"])
     sources, targets = (rows[name].flatten().to_numpy() for name in ("edge_src", "edge_dst"))
-    inside = np.maximum(sources, targets) < length
+    inside = np.maximum(sources, targets) < max_nodes
     sources, targets = (row * length + sources)[inside], (row * length + targets)[inside]
     types = stored_types.to_numpy()[inside].astype(np.int64)
     # Padding has a self-loop too, so that every softmax has something to sum over.
@@ -81,7 +103,7 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
     references = rows["reference"] if max_words else pa.array([""] * size)
     summaries = pc.list_slice(pc.split_pattern(references, " "), 0, max(max_words, 1))
     summary_words, word_row, word_position = _flat(summaries)
-    length, longest = int(node_position.max()) + 1, int(word_position.max()) + 2
+    length, longest = (int(_round_up(n, _LENGTH_STEP)) for n in (node_position.max() + 1, word_position.max() + 2))
 
     encoded = pa.concat_arrays([node_words, summary_words]).dictionary_encode()
     codes = encoded.indices.to_numpy()
@@ -101,13 +123,17 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
     inputs, targets = np.full((size, longest), START), np.full((size, longest), END)
     inputs[word_row, word_position + 1] = ids[len(node_row) :]
     targets[word_row, word_position] = outputs[len(node_row) :]
-    slots = np.flatnonzero(np.arange(longest) <= np.bincount(word_row)[:, None])
-    edge_sources, edge_targets, edge_types = map(torch.from_numpy, _edges(rows, length))
+    targets[np.arange(longest) > np.bincount(word_row)[:, None]] = PAD
+    words = len(word_row) + size
+    slots = np.argsort(targets.ravel() == PAD, kind="stable")[: _round_up(words, _ROW_STEP)]
+    by_type, type_counts, from_types = _type_groups(types)
+    edge_sources, edge_targets, edge_types = map(torch.from_numpy, _edges(rows, length, max_nodes))
     return Batch(
         nodes=torch.from_numpy(padded(ids)),
         node_outputs=torch.from_numpy(padded(outputs)),
-        by_type=torch.from_numpy(np.argsort(types, kind="stable")),
-        type_counts=np.bincount(types, minlength=len(NODE_TYPES)).tolist(),
+        by_type=torch.from_numpy(by_type),
+        type_counts=type_counts.tolist(),
+        from_types=torch.from_numpy(from_types),
         edge_sources=edge_sources,
         edge_targets=edge_targets,
         edge_types=edge_types,
@@ -115,6 +141,7 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
         targets=torch.from_numpy(targets.ravel()[slots]),
         word_slots=torch.from_numpy(slots),
         longest_summary=longest,
+        words=words,
     )
 
 
@@ -131,7 +158,7 @@ class BatchSize:
         lengths = pc.list_value_length(table["node_values"]).to_numpy().clip(max=self.max_nodes)
         order = np.argsort(lengths + (shuffle.random(len(lengths)) if shuffle else 0), kind="stable")
         cuts, start = [], 0
-        for index, length in enumerate(lengths[order].tolist()):
+        for index, length in enumerate(_round_up(lengths[order], _LENGTH_STEP).tolist()):
             rows = index - start + 1
             if rows > 1 and (0 < self.rows < rows or 0 < self.nodes < rows * length):
                 cuts.append(start := index)

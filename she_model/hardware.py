@@ -44,7 +44,7 @@ class Hardware:
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
 
-def _has_fast_bfloat16(device: torch.device) -> bool:
+def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
@@ -53,6 +53,7 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
 
 def _keep_freed_memory() -> None:
     """glibc returns each large block to the kernel, so every step would fault its activations in again."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages make the first touch cheaper too.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
@@ -68,10 +69,12 @@ def choose_hardware(settings: HardwareSettings) -> Hardware:
     else:
         device = torch.device("cpu")
         _keep_freed_memory()
+        # The default of 1,024 compiled kernels is fewer than the shapes that training meets.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
     if settings.precision != "auto":
         return Hardware(device, getattr(torch, settings.precision))
     slower = torch.float16 if device.type == "cuda" else torch.float32
-    return Hardware(device, torch.bfloat16 if _has_fast_bfloat16(device) else slower)
+    return Hardware(device, torch.bfloat16 if has_fast_bfloat16(device) else slower)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -47,7 +47,11 @@ class Model:
 
     def save(self, folder: Path) -> None:
         save_tensors(folder / WEIGHTS, self.network.state_dict())
-        config = {"format_version": FORMAT_VERSION, "model": asdict(self.settings), "vocabulary": asdict(self.vocabulary)}
+        config = {
+            "format_version": FORMAT_VERSION,
+            "model": asdict(self.settings),
+            "vocabulary": asdict(self.vocabulary),
+        }
         write_record(folder / CONFIG, config)
 
     def predictor(self, hardware: Hardware) -> Predictor:

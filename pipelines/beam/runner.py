@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -28,20 +29,21 @@ class _LocalJob:
 _local_jobs: dict[str, _LocalJob] = {}
 
 
-def _run_locally(item: object, function: Callable[[Any], None], job_name: str) -> None:
+def _run(call: bytes) -> None:
+    function, item = pickle.loads(call)
+    function(item)
+
+
+def _run_locally(call: bytes, job_name: str) -> None:
     if (job := _local_jobs.get(job_name)) is None:
         return
     with job.slots:
         if job_name in _local_jobs and not job.errors:
             try:
-                function(item)
+                _run(call)
                 job.progress.advance()
             except Exception as error:
                 job.errors.append(error)
-
-
-def _run_remotely(item: object, function: Callable[[Any], None]) -> None:
-    function(item)
 
 
 @contextmanager
@@ -82,9 +84,10 @@ class BeamRunner:
         # Left to itself, the direct runner would download Prism.
         run = self._on_this_machine if self._kind in ("fnapi", "direct") else self._elsewhere
         with _quiet_beam() as beam:
-            run(beam, function, items, activity)
+            # Beam would inspect and encode each item field by field, which takes a hundred times as long.
+            run(beam, [pickle.dumps((function, item)) for item in items], activity)
 
-    def _elsewhere(self, beam: Any, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None:
+    def _elsewhere(self, beam: Any, calls: list[bytes], activity: str) -> None:
         options = list(self.options)
         if self._kind == "dask" and not any("partition" in option for option in options):
             options.append("--dask_partition_size=1")
@@ -93,7 +96,7 @@ class BeamRunner:
         except (ValueError, ImportError) as error:
             raise SheError(f"Cannot use the runner {self.name}: {' '.join(str(error).split())}") from error
         pipeline = beam.Pipeline(runner, options=beam.options.pipeline_options.PipelineOptions(options))
-        pipeline | beam.Create(items) | activity >> beam.Map(_run_remotely, function)
+        pipeline | beam.Create(calls) | activity >> beam.Map(_run)
         if self._kind == "dask":
             self._on_dask(pipeline)
         else:
@@ -109,17 +112,17 @@ class BeamRunner:
         with result.client:
             result.wait_until_finish()
 
-    def _on_this_machine(self, beam: Any, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None:
+    def _on_this_machine(self, beam: Any, calls: list[bytes], activity: str) -> None:
         """Beam's workers are threads here, so it opens no port. Parsing still has a process for each slot."""
         from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-        threads = min(len(items), self.workers * _THREADS_PER_WORKER)
+        threads = min(len(calls), self.workers * _THREADS_PER_WORKER)
         options = [f"--direct_num_workers={threads}", "--direct_running_mode=in_memory", *self.options]
         job_name = uuid.uuid4().hex
-        job = _local_jobs[job_name] = _LocalJob(threading.Semaphore(self.workers), Progress(activity, len(items)))
+        job = _local_jobs[job_name] = _LocalJob(threading.Semaphore(self.workers), Progress(activity, len(calls)))
         try:
             with beam.Pipeline(FnApiRunner(), options=beam.options.pipeline_options.PipelineOptions(options)) as p:
-                p | beam.Create(items) | activity >> beam.Map(_run_locally, function, job_name)
+                p | beam.Create(calls) | activity >> beam.Map(_run_locally, job_name)
         finally:
             del _local_jobs[job_name]
         if job.errors:

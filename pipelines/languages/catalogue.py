@@ -1,6 +1,7 @@
 """The languages that SHE reads."""
 
 import os
+import re
 from dataclasses import replace
 
 from tree_sitter import Node
@@ -120,7 +121,7 @@ PHP = Language(
     functions=("function_definition", "method_declaration"),
     classes=("class_declaration", "trait_declaration", "interface_declaration", "enum_declaration"),
     doc_markers=("/**",),
-    frames=("<?php class _ { %s\n}", "<?php %s", "%s"),
+    frames=("<?php %s", "<?php class _ { %s\n}", "%s"),
 )
 
 RUBY = Language(
@@ -185,6 +186,13 @@ def _cpp_scope(function: Node) -> Node | None:
     return scope
 
 
+# Libraries spell `inline`, `constexpr` and their like as macros, which follow a habit of naming.
+_CPP_SPECIFIER_MACRO = re.compile(
+    rb"(?<![\w#])(?<!define )(?<!def )(?<!defined\()_?[A-Z][A-Z0-9]*_[A-Z0-9_]*?"
+    rb"(INLINE|CONSTEXPR|NOEXCEPT|NOTHROW|NO_?DISCARD|NORETURN|OVERRIDE|FINAL|EXPORT|API|DECL|DEVICE_FUNC|GPU_ENABLED"
+    rb"|MACRO_SUBSTITUTION|(BEGIN|END)_NAMESPACE\w*|_OR_NOTHROW|_OR_CONST)\b(?=\s*[\w{:~]|[;(]\s*\w+ )"
+)
+
 CPP = Language(
     "cpp",
     (".cpp", ".cc", ".cxx", ".hpp", ".hh", ".hxx", ".h", ".ipp", ".tcc"),
@@ -196,6 +204,7 @@ CPP = Language(
     frames=("%s", "class _ { %s\n};"),
     name_of=_cpp_name,
     owner_of=_cpp_scope,
+    without_macros=lambda source: _CPP_SPECIFIER_MACRO.sub(lambda macro: b" " * len(macro[0]), source),
 )
 
 KOTLIN = Language(
@@ -210,7 +219,9 @@ KOTLIN = Language(
     has_body=lambda f: f.type == "secondary_constructor" or has_body_field(f),
 )
 
-LANGUAGES = {each.name: each for each in (PYTHON, JAVA, GO, JAVASCRIPT, TYPESCRIPT, PHP, RUBY, RUST, CSHARP, CPP, KOTLIN)}
+LANGUAGES = {
+    each.name: each for each in (PYTHON, JAVA, GO, JAVASCRIPT, TYPESCRIPT, PHP, RUBY, RUST, CSHARP, CPP, KOTLIN)
+}
 _BY_SUFFIX = {suffix: each for each in (*LANGUAGES.values(), TSX) for suffix in each.suffixes}
 _ALIASES = {"c#": CSHARP, "c-sharp": CSHARP, "c_sharp": CSHARP, "c++": CPP, "golang": GO}
 

@@ -31,5 +31,7 @@ class Language:
     frames: tuple[str, ...] = ("%s",)
     name_of: Callable[[Node], Node | None] = name_field
     has_body: Callable[[Node], bool] = has_body_field
+    # Blanks out what the grammar cannot read without a preprocessor, and keeps every offset.
+    without_macros: Callable[[bytes], bytes] = bytes
     # The class of a method that is written outside it.
     owner_of: Callable[[Node], Node | None] | None = None

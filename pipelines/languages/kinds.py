@@ -41,7 +41,11 @@ _NAMED_KINDS = [
         r"(\w+_)?(string|char|character|rune|regex)_literal|(template_|encapsed_|bare_)?string|regex|character"
         r"|interpolated_string_expression|heredoc(_body)?|nowdoc|subshell|delimited_symbol|jsx_text|text|preproc_arg",
     ),
-    (Role.WORDS, NodeType.TYPE_NAME, r"type_identifier|(primitive|predefined|void|boolean|implicit)_type|constant|auto"),
+    (
+        Role.WORDS,
+        NodeType.TYPE_NAME,
+        r"type_identifier|(primitive|predefined|void|boolean|implicit)_type|constant|auto",
+    ),
     (
         Role.WORDS,
         NodeType.IDENTIFIER,

@@ -28,7 +28,9 @@ def is_worth_copying(path: PurePosixPath) -> bool:
     if path.is_absolute() or ".." in path.parts or "__MACOSX" in path.parts:
         return False
     name = path.name
-    return bool(name == ".gitignore" or language_of_file(name) or TABLE_FILE.search(name) or PUBLISHED_FILE.search(name))
+    return bool(
+        name == ".gitignore" or language_of_file(name) or TABLE_FILE.search(name) or PUBLISHED_FILE.search(name)
+    )
 
 
 def _members(archive: Path) -> Iterator[_Member]:

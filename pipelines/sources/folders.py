@@ -11,13 +11,15 @@ from pathspec import GitIgnoreSpec
 from pipelines.languages.catalogue import language_of_file
 from pipelines.rejection import Reason
 from schemas.errors import SheError
+from schemas.files import WORKSPACE_MARKER
 
-WORKSPACE_MARKER = ".she-workspace"
 _VENDORED = re.compile(
     r"node_modules|bower_components|(site|dist)-packages|_?vendor(ed)?|(third|3rd)[-_]?party|\.(tox|nox|eggs|yarn)",
     re.IGNORECASE,
 )
-_GENERATED = re.compile(r"([.-](min|bundle)\.m?js|_pb2(_grpc)?\.py|\.pb\.(go|cc|h)|\.(g|designer|generated)\.cs)$", re.I)
+_GENERATED = re.compile(
+    r"([.-](min|bundle)\.m?js|_pb2(_grpc)?\.py|\.pb\.(go|cc|h)|\.(g|designer|generated)\.cs)$", re.I
+)
 _NOT_CODE = {".git", ".hg", ".svn", "__pycache__"}
 
 

@@ -11,7 +11,9 @@ from pipelines.rows import Record
 from pipelines.sources.tables import open_text, split_in
 from schemas.errors import SheError
 
-PUBLISHED_FILE = re.compile(r"\.token\.(code|nl)$|^(code|javadoc)\.original$|data_ps\.(declbodies|descriptions|metadata)\.")
+PUBLISHED_FILE = re.compile(
+    r"\.token\.(code|nl)$|^(code|javadoc)\.original$|data_ps\.(declbodies|descriptions|metadata)\."
+)
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -127,5 +129,7 @@ def recognise(files: list[Path]) -> dict[Layout, list[Path]]:
     if variants := layouts.get(DOCSTRING_CORPUS):
         # The download splits the same functions twice, and a file may lie there both packed and unpacked.
         plain = [file for file in variants if not file.name.startswith("repo_split.")] or variants
-        layouts[DOCSTRING_CORPUS] = [file for file in plain if file.suffix != ".gz" or file.with_suffix("") not in plain]
+        layouts[DOCSTRING_CORPUS] = [
+            file for file in plain if file.suffix != ".gz" or file.with_suffix("") not in plain
+        ]
     return layouts

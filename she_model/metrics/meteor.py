@@ -32,7 +32,9 @@ class _PartOfSpeech:
         self._endings: list[tuple[str, str]] = WordNetCorpusReader.MORPHOLOGICAL_SUBSTITUTIONS[letter]
 
     def synonyms(self, word: str) -> set[str]:
-        bases = self._irregular.get(word) or [word[: -len(old)] + new for old, new in self._endings if word.endswith(old)]
+        bases = self._irregular.get(word) or [
+            word[: -len(old)] + new for old, new in self._endings if word.endswith(old)
+        ]
         names = set()
         for entry in (self._index[form].split() for form in (word, *bases) if form and form in self._index):
             for offset in map(int, entry[-int(entry[2]) :]):

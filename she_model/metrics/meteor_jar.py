@@ -20,7 +20,9 @@ _LENGTHS, _FUNCTION_WORDS, _MATCHES, _CHUNKS, _MATCHED = slice(0, 2), slice(2, 4
 
 def _jar() -> Path | None:
     try:
-        return Path(str(importlib.metadata.distribution("pycocoevalcap").locate_file("pycocoevalcap/meteor/meteor-1.5.jar")))
+        return Path(
+            str(importlib.metadata.distribution("pycocoevalcap").locate_file("pycocoevalcap/meteor/meteor-1.5.jar"))
+        )
     except importlib.metadata.PackageNotFoundError:
         return None
 

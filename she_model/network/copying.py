@@ -1,9 +1,11 @@
 """Paper 2.6: the pointer-generator.
 
-    f_t  = softmax_i(s_t W u_i),  c_t = sum_i f_ti u_i
-    p_g  = sigmoid(W_ptr [s_t ; c_t ; d_t])
-    P(m) = p_g softmax(W_gen s_t)[m] + (1 - p_g) sum of f_ti over the nodes i whose value is m
+f_t  = softmax_i(s_t W u_i),  c_t = sum_i f_ti u_i
+p_g  = sigmoid(W_ptr [s_t ; c_t ; d_t])
+P(m) = p_g softmax(W_gen s_t)[m] + (1 - p_g) sum of f_ti over the nodes i whose value is m
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from torch.nn import functional
 from schemas.settings import ModelSettings
 from she_model.network.decoder import Words
 from she_model.network.layers import linear
+from she_model.vocabulary import PAD
 
 _SMALLEST_PROBABILITY = 1e-30
 
@@ -20,14 +23,36 @@ def _precise(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+class _SoftmaxAt(torch.autograd.Function):
+    """One entry of each row's softmax. Its backward pass makes one pass over the logits, where autograd makes three."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, columns: Tensor) -> Tensor:
+        # Half precision would round small probabilities to zero. bfloat16 has the range of single precision.
+        probabilities = (logits.float() if logits.dtype == torch.float16 else logits).softmax(-1)
+        chosen = _precise(probabilities.gather(1, columns))
+        context.save_for_backward(probabilities, columns, chosen)
+        return chosen
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        probabilities, columns, chosen = context.saved_tensors
+        weight = gradient * chosen
+        at_columns = (weight * (1 - chosen)).to(probabilities.dtype)
+        return (probabilities * -weight.to(probabilities.dtype)).scatter_(1, columns, at_columns), None
+
+
 class PointerGenerator(nn.Module):
     def __init__(self, generable: int, settings: ModelSettings) -> None:
         super().__init__()
         width = settings.width
         self.score = linear(width, width, bias=False)
         self.gate = linear(3 * width, 1)
-        self.word_matrix = None if settings.tie_embeddings else linear(width, generable, bias=False).weight
-        self.word_bias = nn.Parameter(torch.zeros(generable))
+        self.tied = settings.tie_embeddings
+        if self.tied:
+            self.tied_bias = nn.Parameter(torch.zeros(generable))
+        else:
+            self.generate = linear(width, generable)
 
     def forward(
         self, states: Tensor, inputs: Tensor, words: Words, encoded: Tensor, padding: Tensor, embeddings: Tensor
@@ -37,18 +62,22 @@ class PointerGenerator(nn.Module):
         weights = _precise(queries @ encoded.transpose(1, 2) + padding[:, 0]).softmax(-1)
         contexts = words.packed(weights.to(encoded.dtype) @ encoded)
         gate = self.gate(torch.cat([states, contexts, inputs], dim=-1))
-        matrix = embeddings[: len(self.word_bias)] if self.word_matrix is None else self.word_matrix
-        return functional.linear(states, matrix, self.word_bias), words.packed(weights), _precise(gate)
+        if self.tied:
+            logits = functional.linear(states, embeddings[: len(self.tied_bias)], self.tied_bias)
+        else:
+            logits = self.generate(states)
+        return logits, words.packed(weights), _precise(gate)
 
 
 def target_loss(logits: Tensor, weights: Tensor, gate: Tensor, targets: Tensor, node_outputs: Tensor) -> Tensor:
     """-sum log P(y_t), from the target's probability alone. `node_outputs` is (T, L)."""
     generable = logits.shape[-1]
-    surprise = functional.cross_entropy(_precise(logits), targets.clamp(max=generable - 1), reduction="none")
-    generated = (-surprise).exp() * (targets < generable)
+    generated: Tensor = _SoftmaxAt.apply(logits, targets.clamp(max=generable - 1)[:, None])[:, 0] * (
+        targets < generable
+    )
     copied = (weights * (node_outputs == targets[:, None])).sum(-1)
     probability = gate[:, 0].sigmoid() * generated + (-gate[:, 0]).sigmoid() * copied
-    return -(probability + _SMALLEST_PROBABILITY).log().sum()
+    return -(probability + _SMALLEST_PROBABILITY).log().masked_fill(targets == PAD, 0).sum()
 
 
 def distribution(logits: Tensor, gate: Tensor, copied: Tensor, node_outputs: Tensor) -> Tensor:

@@ -5,12 +5,14 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from schemas.settings import ModelSettings
 from she_model.batches import Batch
 from she_model.network.layers import Attention, FeedForward, Residual, blocking_bias, closing_norm
 
 KeysValues = tuple[Tensor, ...]
+_CACHE_STEP = 32
 
 
 class Words(Protocol):
@@ -34,7 +36,7 @@ class WholeSummaries:
     def __init__(self, batch: Batch, dtype: torch.dtype) -> None:
         self._slots, self._shape = batch.word_slots, (len(batch.nodes), batch.longest_summary)
         order = torch.arange(batch.longest_summary, device=self._slots.device)
-        self.bias = blocking_bias(order[:, None] < order, dtype)
+        self.bias = blocking_bias(order[:, None] < order, dtype)[None, None]
 
     def by_function(self, x: Tensor) -> Tensor:
         size, longest = self._shape
@@ -52,17 +54,20 @@ class Hypotheses:
     its own ancestors there, so reordering a beam moves a small mask and never the cache."""
 
     def __init__(self, size: int, like: Tensor) -> None:
-        self._lineage = like.new_zeros(size, 1, 0)  # (B, K, cached)
+        self._lineage = like.new_zeros(size, 1, 0)  # (B, K, room)
         self._caches: dict[int, Tensor] = {}  # (2, B, H, room, D) for each layer
+        self._newest = slice(0, 0)
 
     @property
     def bias(self) -> Tensor:
         return self._lineage[:, None]
 
     def advance(self) -> None:
-        size, beam, _ = self._lineage.shape
-        others = ~torch.eye(beam, dtype=torch.bool, device=self._lineage.device)
-        self._lineage = torch.cat([self._lineage, blocking_bias(others, self._lineage.dtype).expand(size, -1, -1)], 2)
+        _, beam, room = self._lineage.shape
+        self._newest = slice(self._newest.stop, self._newest.stop + beam)
+        if (missing := self._newest.stop - room) > 0:
+            self._lineage = functional.pad(self._lineage, (0, missing + -missing % _CACHE_STEP), value=-torch.inf)
+        self._lineage[:, :, self._newest].diagonal(dim1=1, dim2=2).zero_()
 
     def by_function(self, x: Tensor) -> Tensor:
         return x
@@ -71,24 +76,18 @@ class Hypotheses:
         return x
 
     def with_past(self, layer: int, keys: Tensor, values: Tensor) -> KeysValues:
-        size, heads, beam, head_size = keys.shape
-        stop = self._lineage.shape[2]
-        cache = self._caches.get(layer)
-        if cache is None or cache.shape[3] < stop:
-            grown = keys.new_empty(2, size, heads, 4 * stop, head_size)
-            if cache is not None:
-                grown[:, :, :, : stop - beam] = cache[:, :, :, : stop - beam]
-            cache = self._caches[layer] = grown
-        cache[0, :, :, stop - beam : stop], cache[1, :, :, stop - beam : stop] = keys, values
-        return cache[:, :, :, :stop].unbind()
+        cache = self._caches.get(layer, keys[None, :, :, :0].expand(2, -1, -1, -1, -1))
+        if missing := self._lineage.shape[2] - cache.shape[3]:
+            cache = self._caches[layer] = functional.pad(cache, (0, 0, 0, missing))
+        cache[0, :, :, self._newest], cache[1, :, :, self._newest] = keys, values
+        return cache.unbind()
 
     def reorder(self, parents: Tensor) -> None:
         self._lineage = self._lineage.take_along_dim(parents[:, :, None], dim=1)
 
     def keep(self, functions: Tensor) -> None:
         self._lineage = self._lineage[functions]
-        stop = self._lineage.shape[2]
-        self._caches = {layer: cache[:, functions, :, :stop] for layer, cache in self._caches.items()}
+        self._caches = {layer: cache.index_select(1, functions) for layer, cache in self._caches.items()}
 
 
 class DecoderLayer(nn.Module):

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from schemas.settings import ModelSettings
-from she_model.network.layers import Dropping, dropout, working_dtype
+from she_model.network.dropout import Dropping, dropout
+from she_model.network.layers import working_dtype
 
 _POSITIONS = 1024
 

@@ -6,29 +6,18 @@ Shapes: B functions, H heads of size D, width W.
 import math
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from schemas.settings import ModelSettings
+from she_model.network.cpu_attention import cpu_attention
+from she_model.network.dropout import Dropping, dropout, survivors, zero_out
 
 
 def working_dtype(tensor: Tensor) -> torch.dtype:
     device = tensor.device.type
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
-
-
-def dropout(x: Tensor, rate: float) -> Tensor:
-    if not rate or x.device.type != "cpu":
-        return functional.dropout(x, rate) if rate else x
-    # On the CPU, torch draws a double for each element. Sixteen bits from a faster generator are plenty.
-    generator = np.random.SFC64(int(torch.randint(2**62, ())))
-    bits = torch.from_numpy(generator.random_raw(-(-x.numel() // 4)).view(np.int16))[: x.numel()].view(x.shape)
-    kept = bits.ge_(round(rate * 2**16) - 2**15)
-    scale = torch.tensor(1 / (1 - rate), dtype=x.dtype)
-    mask = kept.mul_(scale.view(torch.int16)).view(x.dtype) if x.element_size() == 2 else kept.to(x.dtype).mul_(scale)
-    return x * mask
 
 
 def blocking_bias(blocked: Tensor, dtype: torch.dtype) -> Tensor:
@@ -46,18 +35,6 @@ def linear(inputs: int, outputs: int, bias: bool = True, parts: int = 1) -> nn.L
     return layer
 
 
-class Dropping(nn.Module):
-    """A module with dropout."""
-
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__()
-        self._rate = settings.dropout
-
-    @property
-    def rate(self) -> float:
-        return self._rate if self.training else 0.0
-
-
 class Attention(Dropping):
     """Multi-head attention. Callers project and pad in their own order, to spend no work on padding."""
 
@@ -72,17 +49,13 @@ class Attention(Dropping):
 
     def split_heads(self, projected: Tensor) -> tuple[Tensor, ...]:
         """(B, N, parts H D) to `parts` of (B, H, N, D)."""
-        heads = projected.unflatten(-1, (-1, self.heads, self.head_size)).permute(2, 0, 3, 1, 4)
-        return heads.unbind()
+        parts = projected.unflatten(-1, (-1, self.heads, self.head_size))
+        return tuple(part.transpose(1, 2) for part in (parts.unbind(2) if parts.shape[2] > 1 else [parts.squeeze(2)]))
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Gives (B, N, H D). `bias` broadcasts to (B, H, N, keys)."""
-        if self.training and queries.device.type == "cpu":
-            # The fused kernel's backward pass is slow on the CPU, and it has no dropout.
-            scores = (queries * self.head_size**-0.5) @ keys.transpose(-1, -2)
-            mixed = dropout(scores.add_(bias).softmax(-1), self.rate) @ values
-        else:
-            mixed = functional.scaled_dot_product_attention(queries, keys, values, bias, self.rate)
+        attention = cpu_attention if queries.device.type == "cpu" else functional.scaled_dot_product_attention
+        mixed = attention(queries, keys, values, bias, self.rate)
         return mixed.transpose(1, 2).flatten(2)
 
 
@@ -93,7 +66,17 @@ class FeedForward(Dropping):
         self.contract = linear(settings.feed_forward, settings.width)
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.contract(dropout(self.expand(x).relu_(), self.rate))
+        # In place on a view, which a product of three dimensions returns, autograd would copy the whole gradient.
+        return self._on_rows(x.flatten(0, -2)).view_as(x)
+
+    def _on_rows(self, x: Tensor) -> Tensor:
+        hidden = self.expand(x)
+        if self.rate and x.device.type == "cpu":
+            # A unit that is zeroed before the ReLU gets no gradient from it, so no mask need be kept or applied again.
+            zero_out(hidden, survivors(hidden.shape, self.rate))
+            weight = self.contract.weight.to(hidden.dtype) / (1 - self.rate)
+            return functional.linear(hidden.relu_(), weight, self.contract.bias)
+        output: Tensor = self.contract(dropout(hidden.relu_(), self.rate))
         return output
 
 

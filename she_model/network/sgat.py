@@ -15,7 +15,8 @@ from torch.nn import functional
 from schemas.graph import NODE_TYPES
 from schemas.settings import ModelSettings
 from she_model.batches import EDGE_TYPE_COUNT, Batch
-from she_model.network.layers import Dropping, dropout, linear
+from she_model.network.dropout import Dropping, dropout
+from she_model.network.layers import linear
 
 NEGATIVE_SLOPE = 0.2
 
@@ -43,7 +44,7 @@ class SGAT(Dropping):
             return functional.linear(nodes, self.node_matrices[0])
         groups = nodes.index_select(0, batch.by_type).split(batch.type_counts)
         h = torch.cat(list(map(functional.linear, groups, self.node_matrices.unbind())))
-        return torch.empty_like(h).index_copy(0, batch.by_type, h)
+        return h.index_select(0, batch.from_types)
 
     def _edge_weights(self, h: Tensor, batch: Batch) -> Tensor:
         """g, as (H, E). Sums over edges need at least single precision."""

@@ -15,7 +15,7 @@ from she_model.vocabulary import PAD, Vocabulary
 
 
 class SHE(Summariser):
-    word_parameters = ("embedding.words", "copying.word_matrix", "copying.word_bias")
+    word_parameters = ("embedding.words", "copying.generate.weight", "copying.generate.bias", "copying.tied_bias")
 
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -24,16 +24,22 @@ class SHE(Summariser):
         self.decoder = Decoder(settings)
         self.copying = PointerGenerator(vocabulary.generable, settings)
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """U as (B, L, W), and the bias that hides its padding."""
-        x = self.embedding(batch.nodes, torch.arange(batch.nodes.shape[1], device=batch.nodes.device))
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """U as (B, L, W), the bias that hides its padding, and the decoder's inputs as (T, W)."""
+        size, length = batch.nodes.shape
+        positions = [
+            torch.arange(length, device=batch.nodes.device).repeat(size),
+            batch.word_slots % batch.longest_summary,
+        ]
+        # One look-up for both, since each gives a gradient as large as the whole embedding matrix.
+        embedded = self.embedding(torch.cat([batch.nodes.flatten(), batch.inputs]), torch.cat(positions))
+        x, inputs = embedded.split([size * length, len(batch.inputs)])
         padding = blocking_bias(batch.nodes == PAD, x.dtype)[:, None, None]
-        return self.encoder(x, batch, padding), padding
+        return self.encoder(x.view(size, length, -1), batch, padding), padding, inputs
 
     def forward(self, batch: Batch) -> Tensor:
-        encoded, padding = self.encode(batch)
+        encoded, padding, inputs = self.encode(batch)
         words = WholeSummaries(batch, padding.dtype)
-        inputs = self.embedding(batch.inputs, batch.word_slots % batch.longest_summary)
         states = self.decoder(inputs, words, self.decoder.remember(encoded), padding)
         logits, weights, gate = self.copying(states, inputs, words, encoded, padding, self.embedding.words)
         node_outputs = batch.node_outputs[batch.word_slots // batch.longest_summary]
@@ -46,7 +52,7 @@ class SHE(Summariser):
 class _Decoding(Decoding):
     def __init__(self, model: SHE, batch: Batch) -> None:
         self.model, self.node_outputs = model, batch.node_outputs
-        self.encoded, self.padding = model.encode(batch)
+        self.encoded, self.padding, _ = model.encode(batch)
         self.memories = [tuple(map(Tensor.contiguous, memory)) for memory in model.decoder.remember(self.encoded)]
         self.words = Hypotheses(len(batch.nodes), like=self.padding)
         self.position = batch.nodes.new_zeros(1)

@@ -7,17 +7,17 @@ from contextlib import contextmanager, suppress
 
 import pyarrow as pa
 
-from she_model.batches import Batch
 from she_model.training.state import Position
+from she_model.training.stepper import Prepared
 
-Fed = tuple[Position, pa.RecordBatch, Batch]
+Fed = tuple[Position, Prepared]
 # Enough to keep a GPU busy while the next window of rows is read.
 _DEPTH = 16
 
 
 @contextmanager
 def feeding(
-    batches: Iterator[tuple[Position, pa.RecordBatch]], prepare: Callable[[pa.RecordBatch], Batch]
+    batches: Iterator[tuple[Position, pa.RecordBatch]], prepare: Callable[[pa.RecordBatch], Prepared]
 ) -> Iterator[Callable[[], Fed]]:
     """Yields a function that returns the next batch."""
     ready: queue.Queue[Fed | Exception] = queue.Queue(_DEPTH)
@@ -26,7 +26,7 @@ def feeding(
     def produce() -> None:
         try:
             for position, rows in batches:
-                ready.put((position, rows, prepare(rows)))
+                ready.put((position, prepare(rows)))
                 if stopped.is_set():
                     return
             ready.put(RuntimeError("The stream of batches ended before training did."))

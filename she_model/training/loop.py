@@ -130,14 +130,14 @@ class Trainer:
         with _deferred_signals() as signals, feeding(stream(position), self.stepper.prepare) as next_batch:
             while not self.finished:
                 asked = time.perf_counter()
-                position, rows, batch = next_batch()
+                position, batch = next_batch()
                 state.waiting_seconds += time.perf_counter() - asked
                 overdue = asked - self._saved > CHECKPOINT_SECONDS
-                shared = torch.tensor([rows.num_rows, len(batch.targets), len(signals), overdue])
+                shared = torch.tensor([batch.rows.num_rows, batch.words, len(signals), overdue])
                 examples, words, stopping, overdue = processes.summed(shared).tolist()
 
                 torch.manual_seed((self.settings.seed + 1_000_003 * state.step) * processes.count() + processes.rank())
-                self.stepper.step(rows, batch, words, learning_rate(state.step, steps, self.settings))
+                self.stepper.step(batch, words, learning_rate(state.step, steps, self.settings))
                 state.step += 1
                 state.examples += examples
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
 
 from schemas.files import FORMAT_VERSION
 from schemas.settings import Settings, TrainSettings
@@ -17,8 +18,10 @@ from she_model.training.stepper import Stepper
 _CPU_BATCH_NODES = 2000
 # Larger batches would leave a small corpus too few steps to learn from.
 _MIN_STEPS_PER_PASS = 40
-_MEASURED_SHARE = 0.02
-_MEASURED_STEPS = (4, 200)
+_MEASURED_SHARE = 0.007
+_MEASURED_STEPS = (2, 100)
+# A run meets new shapes all along, which the timed steps never do.
+_FIRST_TIME_ALLOWANCE = 1.08
 _MIN_STEPS_BETWEEN_VALIDATIONS = 200
 
 
@@ -32,23 +35,27 @@ def batch_size(settings: Settings, hardware: Hardware, corpus_nodes: int) -> Bat
 
 def _step_seconds(stepper: Stepper, stream: Stream, budget: float) -> float:
     """The time of an average step. Batches differ in size, so it times a few and sizes up many."""
+
+    def timed_step(rows: pa.RecordBatch) -> float:
+        started = time.perf_counter()
+        batch = stepper.prepare(rows)
+        stepper.step(batch, batch.words, learning_rate=0.0)
+        stepper.hardware.synchronize()
+        return time.perf_counter() - started
+
     batches = stream(Position())
     fewest, most = _MEASURED_STEPS
     seconds: list[float] = []
     sizes: list[int] = []
     measuring = True
     for _, (_, rows) in zip(range(most), batches, strict=False):
-        started = time.perf_counter()
         batch = stepper.prepare(rows)
-        sizes.append(batch.nodes.numel() + 2 * len(batch.targets))
+        sizes.append(sum(piece.nodes.numel() for piece in batch.pieces) + 2 * batch.words)
         if measuring:
-            stepper.step(rows, batch, len(batch.targets), learning_rate=0.0)
-            stepper.hardware.synchronize()
-            seconds.append(time.perf_counter() - started)
+            timed_step(rows)  # A new shape first allocates memory and compiles kernels.
+            seconds.append(timed_step(rows))
             measuring = processes.agreed(len(seconds) < fewest or sum(seconds) < _MEASURED_SHARE * budget)
-    # The first steps also allocate memory and choose kernels.
-    warm = slice(max(1, len(seconds) // 3), len(seconds))
-    return float(sum(seconds[warm]) / sum(sizes[warm]) * np.mean(sizes))
+    return float(_FIRST_TIME_ALLOWANCE * sum(seconds) / sum(sizes[: len(seconds)]) * np.mean(sizes))
 
 
 def _validation_interval(steps: int, steps_per_pass: int, train: TrainSettings) -> int:

@@ -1,6 +1,7 @@
 """One step of training. On a GPU nothing here waits for the device: results stay there until they are read."""
 
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import pyarrow as pa
 import torch
@@ -8,13 +9,24 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from schemas.settings import Settings
-from she_model.batches import Batch, make_batch
+from she_model.batches import Batch, BatchSize, make_batch
 from she_model.hardware import Hardware, in_pieces
 from she_model.network.interface import Summariser
 from she_model.training import processes
 from she_model.vocabulary import Vocabulary
 
 LOSS, WORDS, BAD_STEPS_IN_A_ROW = range(3)
+# A larger batch goes through the CPU in pieces, which have less padding and need far less memory.
+_CPU_PIECE_NODES = 4608
+
+
+class Prepared(NamedTuple):
+    rows: pa.RecordBatch
+    pieces: list[Batch]
+
+    @property
+    def words(self) -> int:
+        return sum(piece.words for piece in self.pieces)
 
 
 class Stepper:
@@ -27,30 +39,35 @@ class Stepper:
         self.tally = torch.zeros(3, device=hardware.device)
         self._parallel = DistributedDataParallel(model, broadcast_buffers=False) if processes.count() > 1 else None
 
-    def prepare(self, rows: pa.RecordBatch) -> Batch:
+    def _collate(self, rows: pa.RecordBatch) -> Batch:
         batch = make_batch(rows, self.vocabulary, self.settings.model.max_nodes, self.settings.train.max_words)
         return batch.pinned() if self.hardware.device.type == "cuda" else batch
 
-    def backward(self, rows: pa.RecordBatch, batch: Batch, words: int) -> Tensor:
+    def prepare(self, rows: pa.RecordBatch) -> Prepared:
+        groups = BatchSize(0, _CPU_PIECE_NODES, self.settings.model.max_nodes).groups(rows)
+        whole = self.hardware.device.type != "cpu" or len(groups) == 1
+        return Prepared(rows, [self._collate(piece) for piece in ([rows] if whole else map(rows.take, groups))])
+
+    def backward(self, prepared: Prepared, words: int) -> Tensor:
         """Leaves the gradient of the mean loss over the `words` of all processes. Returns this one's summed loss."""
 
-        def accumulate(pieces: list[pa.RecordBatch]) -> Tensor:
+        def accumulate(parts: list[pa.RecordBatch]) -> Tensor:
             self.optimizer.zero_grad()
             total = torch.zeros((), device=self.hardware.device)
+            pieces = prepared.pieces if len(parts) == 1 else list(map(self._collate, parts))
             for piece in pieces:
-                tensors = (batch if len(pieces) == 1 else self.prepare(piece)).to(self.hardware.device)
                 with self._parallel.no_sync() if self._parallel and piece is not pieces[-1] else nullcontext():
                     with self.hardware.autocast():
-                        loss = (self._parallel or self.model)(tensors)
+                        loss = (self._parallel or self.model)(piece.to(self.hardware.device))
                     # DDP averages over the processes, where we want their sum.
                     self.scaler.scale(loss * (processes.count() / words)).backward()
                 total += loss.detach()
             return total
 
-        return in_pieces(rows, accumulate)
+        return in_pieces(prepared.rows, accumulate)
 
-    def step(self, rows: pa.RecordBatch, batch: Batch, words: int, learning_rate: float) -> None:
-        loss = self.backward(rows, batch, words)
+    def step(self, prepared: Prepared, words: int, learning_rate: float) -> None:
+        loss = self.backward(prepared, words)
         self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.get_total_norm([p.grad for p in self.model.parameters() if p.grad is not None])
         bad = ~norm.isfinite()
@@ -61,5 +78,5 @@ class Stepper:
         self.scaler.update()
         counted = loss.isfinite() & ~bad
         self.tally[LOSS] += torch.where(counted, loss, 0)
-        self.tally[WORDS] += counted * len(batch.targets)
+        self.tally[WORDS] += counted * prepared.words
         self.tally[BAD_STEPS_IN_A_ROW] = (self.tally[BAD_STEPS_IN_A_ROW] + 1) * bad

@@ -1,0 +1,174 @@
+"""The `she` command: its arguments, and how it fails. It imports nothing heavy, so that `--help` is instant."""
+
+import argparse
+import errno
+import logging
+import math
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from schemas.errors import SheError
+
+_CAUSES = {
+    errno.ENOSPC: "Free some space and run the command again: finished work is kept.",
+    errno.EDQUOT: "Free some space and run the command again: finished work is kept.",
+    errno.EROFS: "Name a folder that you can write to.",
+    errno.EACCES: "Check its permissions.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    _positive(text)
+    return int(text)
+
+
+_positive.__name__, _count.__name__ = "number", "whole number"  # argparse quotes these in its errors.
+
+
+def _shared_options() -> dict[str, argparse.ArgumentParser]:
+    groups = {
+        name: _Parser(add_help=False) for name in ("json", "place", "settings", "corpus", "training", "run", "flow")
+    }
+    groups["json"].add_argument("--json", action="store_true", help="print one JSON document")
+
+    add = groups["place"].add_argument
+    add("--workspace", default="she-workspace", metavar="DIR", help="where runs are kept (default: ./she-workspace)")
+    add("--name", metavar="SERIES", help="the series; by default, the one that shares a source")
+
+    add = groups["settings"].add_argument
+    add("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting, such as search.beam=5")
+
+    add = groups["corpus"].add_argument
+    add("--language", dest="data.language", metavar="NAME", help="the language, where the source doesn't say")
+    add("--exclude", dest="data.exclude", action="append", metavar="PATTERN", help="skip paths, as .gitignore would")
+    add(
+        "--exclude-corpus",
+        dest="data.exclude_corpus",
+        action="append",
+        metavar="SOURCE",
+        help="drop its repositories and duplicates",
+    )
+    for role in ("code", "summary", "language", "repo", "path", "split"):
+        add(f"--{role}-column", dest=f"data.{role}_column", metavar="NAME", help=f"the {role} column of a table")
+    add("--workers", type=_count, default=0, metavar="N", help="parser processes (default: one for each core)")
+    add("--runner", default="FnApiRunner", help="the Beam runner, such as DaskRunner (default: FnApiRunner)")
+    add("--runner-option", action="append", default=[], metavar="OPTION", help="for Beam: --runner-option=--key=value")
+
+    add = groups["training"].add_argument
+    add("--preset", metavar="NAME", help="quick (the default) or paper")
+    add("--model", dest="model.name", metavar="NAME", help="the model (default: she)")
+    add("--minutes", dest="train.minutes", type=_positive, metavar="N", help="time for training and its validation")
+    add("--steps", dest="train.steps", type=_count, metavar="N", help="an exact number of training steps")
+    add("--warm-start", dest="train.warm_start", action="store_const", const=True, help="begin from the champion")
+
+    add = groups["run"].add_argument
+    add("run", nargs="?", metavar="RUN", help="an id, `latest` (the default) or `champion`")
+    add("--run", dest="named_run", metavar="RUN", help="the same, as an option")
+
+    add = groups["flow"].add_argument
+    add(
+        "sources", nargs="*", metavar="SOURCE", help="a folder, archive, table, glob or URL (default: Python's library)"
+    )
+    add("--publish", metavar="URL", help="copy each finished run to this folder or fsspec URL")
+    return groups
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="she", description="From source code to a trained code-comment model and its report.")
+    commands, shared = parser.add_subparsers(dest="command", required=True, metavar="COMMAND"), _shared_options()
+
+    def command(name: str, summary: str, options: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, parents=[shared[o] for o in options.split()]
+        )
+
+    command("run", "preprocess, train, evaluate and report", "flow place training settings corpus json")
+
+    add = command("preprocess", "turn a corpus into a dataset of graphs", "place settings corpus json").add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="a folder, archive, table, glob or URL")
+    add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder, or a dataset to replace")
+
+    command("train", "train a model on a dataset", "place training settings json").add_argument(
+        "dataset", type=Path, metavar="DATASET"
+    )
+
+    add = command("evaluate", "score a run's model", "run place settings json").add_argument
+    add("--on", type=Path, metavar="DATASET", help="other data; the run's own results are kept")
+    add("--split", choices=["train", "valid", "test"], default="test", help="the rows to score (default: test)")
+
+    command("report", "write a run's report again", "run place json")
+
+    schedule = command(
+        "schedule", "do what `run` does on a schedule, until stopped", "flow place training settings corpus"
+    )
+    when = schedule.add_mutually_exclusive_group(required=True)
+    when.add_argument("--cron", metavar="EXPR", help="a cron expression, in UTC")
+    when.add_argument("--interval", type=_positive, metavar="SECONDS")
+    schedule.add_argument("--port", type=_count, help="for the local Prefect server (default: 4200 if it is free)")
+
+    runs = command("runs", "list the runs and their scores", "place json")
+    runs.add_argument("--csv", dest="format", action="store_const", const="csv", help="print CSV")
+    runs.add_argument("--format", choices=["table", "json", "csv"])
+
+    command("compare", "test the differences between runs", "place json").add_argument("runs", nargs="+", metavar="RUN")
+    command("promote", "make a run its series' champion", "run place json")
+    command("rollback", "give the title back to the previous champion", "place json")
+    prune = command("prune", "remove old runs and their datasets, never the champion's", "place json")
+    prune.add_argument("--keep", type=_count, required=True, metavar="N", help="newest runs to keep in each series")
+
+    add = command("score", "score any system's output", "json").add_argument
+    add("--predictions", type=Path, required=True, metavar="FILE", help="one summary a line")
+    add("--references", type=Path, required=True, metavar="FILE", help="one summary a line")
+
+    add = command("graph", "show a function's program graph", "json").add_argument
+    add("file", type=Path, metavar="FILE")
+    add("--function", metavar="NAME", help="NAME or CLASS.NAME (default: the file's first function)")
+    add("--format", choices=["json", "dot", "svg"], default="json")
+    add("--language", metavar="NAME", help="the language, where the file's name doesn't say")
+    return parser
+
+
+def _log_to_stderr() -> None:
+    log = logging.getLogger("she")
+    log.propagate = False
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.handlers = [logging.StreamHandler()]
+    log.handlers[0].setFormatter(logging.Formatter("\x1b[K%(message)s" if sys.stderr.isatty() else "%(message)s"))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    _log_to_stderr()
+    if options.command == "run":  # Prefect's server keeps its logs, tracebacks and all. We print the cause alone.
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    try:
+        from flows.commands import COMMANDS
+
+        COMMANDS[options.command](options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (SheError, OSError) as error:
+        fix = _CAUSES.get(getattr(error, "errno", 0), "")
+        print("she:", " ".join(f"{error}{'. ' * bool(fix)}{fix}".split()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

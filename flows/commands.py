@@ -1,0 +1,202 @@
+"""What each command does and prints. Each imports only the jobs that it needs."""
+
+import json
+import os
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flows.jobs.config import parse_assignments, read_config
+from flows.jobs.series import find_run, only_series
+from flows.jobs.workspace import Run, Workspace
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+from schemas.presets import DEFAULT_PRESET, preset
+from schemas.runs import Metrics
+
+if TYPE_CHECKING:
+    from flows.jobs.request import Request
+
+
+def _print(options: Namespace, document: object, text: object) -> None:
+    print(json.dumps(document, indent=1, default=str) if options.json else text)
+
+
+def _table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [["" if v is None else f"{v:.2f}" if isinstance(v, float) else str(v) for v in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def _scores(metrics: Metrics, page: Path) -> str:
+    systems = metrics["systems"]
+    rows = [[name, *(scores[name] for scores in systems.values())] for name in metrics["labels"]]
+    header = [f"{metrics['rows']:,} {metrics['split']} rows", *systems]
+    return f"{_table([header, *rows])}\n\nRun {metrics['run_id']}: {page}"
+
+
+def _changes(options: Namespace) -> tuple[str, dict[str, Any]]:
+    """The preset, and the changes to it: from the file, then `--set`, then the named options."""
+    changes = read_config(options.config) if options.config else {}
+    name = str(changes.pop("preset", DEFAULT_PRESET))
+    named = {key: value for key, value in vars(options).items() if "." in key and value is not None}
+    if "train.minutes" in named:  # A budget that is asked for must not lose to a count of steps in the file.
+        changes.pop("train.steps", None)
+    return getattr(options, "preset", None) or name, changes | parse_assignments(options.set) | named
+
+
+def _request(options: Namespace) -> "Request":
+    from flows.jobs.request import Request
+
+    place, running = (options.workspace, options.name), (options.workers, options.runner, options.runner_option)
+    return Request(options.sources, *place, *_changes(options), *running, getattr(options, "publish", None)).checked()
+
+
+def _chosen_run(options: Namespace) -> Run:
+    return find_run(Workspace(options.workspace), options.named_run or options.run or "latest", options.name)
+
+
+def _run(options: Namespace) -> None:
+    request = _request(options)
+    from flows.orchestration import run_flow
+
+    run = run_flow(request)
+    _print(options, run.metrics(), _scores(run.metrics(), run.path / "report.html"))
+
+
+def _schedule(options: Namespace) -> None:
+    request = _request(options)
+    from flows.orchestration import serve
+
+    serve(request, options.cron, options.interval, options.port)
+
+
+def _preprocess(options: Namespace) -> None:
+    from flows.jobs.preprocess import preprocess
+
+    dataset = preprocess(_request(options), options.out)
+    _print(options, dataset.manifest, dataset.path)
+
+
+def _train(options: Namespace) -> None:
+    name, changes = _changes(options)
+    settings, dataset = preset(name).updated(changes), Dataset.open(options.dataset)
+    settings = replace(settings, data=settings.updated({"data": dataset.manifest["settings"]}).data)
+    if options.name not in (None, dataset.manifest["series"]):
+        raise SheError(
+            f"This dataset belongs to the series {dataset.manifest['series']}. Preprocess with --name instead."
+        )
+    from flows.jobs.train import train
+
+    run = train(Workspace(options.workspace), dataset, settings)
+    if os.environ.get("RANK", "0") == "0":
+        _print(options, {"run_id": run.id, "path": run.path, **run.training()}, run.id)
+
+
+def _evaluate(options: Namespace) -> None:
+    run = _chosen_run(options)
+    settings, other_data = run.settings.updated(_changes(options)[1]), options.on and Dataset.open(options.on)
+    from flows.jobs.evaluate import evaluate
+    from flows.jobs.promote import consider_promotion
+    from flows.jobs.report import report
+
+    folder = evaluate(run, other_data, settings, options.split)
+    if folder == run.path:
+        consider_promotion(run)
+    _print(options, run.metrics(folder), _scores(run.metrics(folder), report(run, folder)))
+
+
+def _report(options: Namespace) -> None:
+    from flows.jobs.report import report
+
+    page = report(run := _chosen_run(options))
+    _print(options, {"run_id": run.id, "html": page, "markdown": page.with_suffix(".md")}, page)
+
+
+def _runs(options: Namespace) -> None:
+    from flows.jobs.history import history
+    from flows.reports.spreadsheet import to_csv
+
+    table = history(Workspace(options.workspace), options.name)
+    options.json |= options.format == "json"
+    shown = ["run_id", "series", "train_rows", "steps", "bleu", "rouge_l", "promotion"]
+    rows = [[*(row[name] for name in shown), "champion" * row["champion"]] for row in table.to_pylist()]
+    text = to_csv(table).rstrip() if options.format == "csv" else _table([[*shown, ""], *rows])
+    _print(options, table.to_pylist(), text)
+
+
+def _compare(options: Namespace) -> None:
+    runs = [find_run(Workspace(options.workspace), reference, options.name) for reference in options.runs]
+    from flows.jobs.compare import compare
+
+    comparison = compare(runs)
+    baseline, scores, tables = comparison["baseline"], comparison["scores"], []
+    for run_id, differences in comparison["differences"].items():
+        header = [f"{comparison['rows']:,} shared rows", baseline, run_id, "difference", "95% interval", "p"]
+        rows = [
+            [
+                *(name, scores[baseline][name], scores[run_id][name], f"{gap['difference']:+.2f}"),
+                *("{:+.2f} to {:+.2f}".format(*gap["interval"]), f"{gap['p_value']:.3f}"),
+            ]
+            for name, gap in differences.items()
+        ]
+        tables.append(_table([header, *rows]))
+    _print(options, comparison, "\n\n".join(tables))
+
+
+def _announce_champion(options: Namespace, run: Run) -> None:
+    from flows.jobs.report import write_index
+
+    write_index(run.workspace)
+    _print(options, {"series": run.series, "champion": run.id}, f"{run.id} is the champion of {run.series}.")
+
+
+def _promote(options: Namespace) -> None:
+    from flows.jobs.promote import promote
+
+    promote(run := _chosen_run(options))
+    _announce_champion(options, run)
+
+
+def _rollback(options: Namespace) -> None:
+    from flows.jobs.promote import roll_back
+
+    _announce_champion(options, roll_back(only_series(Workspace(options.workspace), options.name)))
+
+
+def _prune(options: Namespace) -> None:
+    from flows.jobs.prune import prune
+    from flows.jobs.report import write_index
+
+    workspace = Workspace(options.workspace)
+    if removed := prune(workspace, options.keep, options.name):
+        write_index(workspace)
+    _print(options, removed, "\n".join(f"Removed {path}" for path in removed) or "Nothing to remove.")
+
+
+def _score(options: Namespace) -> None:
+    from flows.jobs.score import score_files
+
+    scores = score_files(options.predictions, options.references)
+    _print(options, scores, _table(list(scores.items())))
+
+
+def _graph(options: Namespace) -> None:
+    from flows.jobs.graph import graph_in_file
+    from flows.reports.graph_drawing import to_dot, to_svg
+
+    graph = graph_in_file(options.file, options.function, options.language)
+    options.json |= options.format == "json"
+    _print(options, graph, to_dot(graph) if options.format == "dot" else to_svg(graph))
+
+
+COMMANDS: dict[str, Callable[[Namespace], None]] = {
+    command.__name__.removeprefix("_"): command
+    for command in (
+        *(_run, _schedule, _preprocess, _train, _evaluate, _report),
+        *(_runs, _compare, _promote, _rollback, _prune, _score, _graph),
+    )
+}

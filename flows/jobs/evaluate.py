@@ -1,0 +1,129 @@
+import itertools
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from flows.jobs.train import seen_keys
+from flows.jobs.workspace import Run
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+from schemas.files import FORMAT_VERSION, atomic_file, digest, write_record
+from schemas.progress import Progress
+from schemas.runs import Metrics, Subset
+from schemas.settings import Settings
+from she_model.batches import GRAPH_COLUMNS
+from she_model.hardware import choose_hardware
+from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
+from she_model.prediction import Summary
+from she_model.references import NEAREST_COLUMNS, name_summaries, nearest_summaries
+from she_model.stored import Model
+from she_model.streaming import read_split
+
+log = logging.getLogger("she")
+
+_SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "name", "code", "node_count"]
+_LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
+
+
+def summarise(run: Run, rows: pa.RecordBatch, settings: Settings) -> tuple[list[Summary], float]:
+    """The run's summaries of `rows`, and the seconds that the search took."""
+    hardware = choose_hardware(settings.hardware)
+    predictor = Model.load(run.model_path).predictor(hardware)
+    started = time.perf_counter()
+    summaries = predictor.summarise(rows, settings.search, Progress("summarising", rows.num_rows).advance)
+    return summaries, time.perf_counter() - started
+
+
+def _subsets(scored: dict[str, Scored], groups: NDArray[np.str_], order: Sequence[str]) -> dict[str, Subset]:
+    members = {name: groups == name for name in order}
+    return {
+        name: {"rows": int(rows.sum()), "systems": {system: each.on(rows).scores() for system, each in scored.items()}}
+        for name, rows in members.items()
+        if rows.any()
+    }
+
+
+def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder: Path) -> None:
+    started, training, model = time.perf_counter(), run.training(), settings.model.name
+    rows = pa.concat_batches(list(read_split(dataset, split, [*_SHOWN_COLUMNS, *GRAPH_COLUMNS, "near_key"])))
+    summaries, search_seconds = summarise(run, rows, settings)
+    systems: dict[str, Sequence[str]] = {
+        model: [summary.text for summary in summaries],
+        "name": name_summaries(rows["name"].to_pylist()),
+    }
+    if trained_on := run.dataset():
+        systems["nearest"] = nearest_summaries(
+            rows["node_values"], lambda: read_split(trained_on, "train", NEAREST_COLUMNS)
+        )
+    else:
+        log.info("`nearest` is left out: the run's training data is no longer at %s.", run.dataset_path)
+    seen = np.isin(rows["near_key"].to_numpy(), seen_keys(run))
+    names = available_metrics()
+    scored = score_systems(systems, rows["reference"].to_pylist(), names)
+
+    languages = np.array(rows["language"].to_pylist())
+    lengths = [f"{low + 1}-{high}" for low, high in itertools.pairwise(_LENGTH_BOUNDS)] + [f"{_LENGTH_BOUNDS[-1] + 1}+"]
+    length_of_row = np.array(lengths)[np.searchsorted(_LENGTH_BOUNDS, rows["node_count"].to_numpy()) - 1]
+    metrics: Metrics = {
+        "format_version": FORMAT_VERSION,
+        "run_id": run.id,
+        "series": run.series,
+        "model": model,
+        "split": split,
+        "rows": len(seen),
+        "rows_unseen": int((~seen).sum()),
+        "systems": {system: each.scores() for system, each in scored.items()},
+        "systems_unseen": {system: each.on(~seen).scores() for system, each in scored.items()},
+        "intervals": {system: each.intervals() for system, each in scored.items()},
+        "intervals_unseen": {system: each.on(~seen).intervals() for system, each in scored.items()},
+        "differences": {system: scored[model].minus(each) for system, each in scored.items() if system != model},
+        "by_language": _subsets(scored, languages, sorted(set(languages.tolist()))),
+        "by_length": _subsets(scored, length_of_row, lengths),
+        "labels": {name: METRICS[name].label for name in names},
+        "signatures": {name: METRICS[name].signature for name in names},
+        "search": asdict(settings.search),
+        "dataset": dataset.manifest,
+        "training": {"steps": training["steps"], "examples_seen": training["examples_seen"]},
+        "timing": {
+            "preprocess": run.record["preprocess_seconds"],
+            "train": training["seconds"],
+            "evaluate": time.perf_counter() - started,
+            "train_examples_per_second": training["examples_per_second"],
+            "decode_words_per_second": sum(len(summary.copied) for summary in summaries) / search_seconds,
+        },
+    }
+    copied = pa.array([summary.copied for summary in summaries], pa.list_(pa.bool_()))
+    # `name` is also a system, which gets the column.
+    shown = {"function" if name == "name" else name: rows[name] for name in _SHOWN_COLUMNS}
+    predictions = pa.table(shown | {"seen": seen, **systems, "copied": copied})
+    with atomic_file(folder / "predictions.parquet") as scratch:
+        pq.write_table(predictions, scratch, compression="zstd")
+    write_record(folder / "metrics.json", metrics)
+
+
+def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = None, split: str = "test") -> Path:
+    """Scores the run, and returns the folder of the results: the run's own, unless the data or the settings differ."""
+    run.training()
+    settings = settings or run.settings
+    for key, value in run.settings.flat().items():
+        if not key.startswith(("search.", "hardware.")) and settings.flat()[key] != value:
+            raise SheError(f"{key} was fixed when run {run.id} was trained. Only search and hardware can change.")
+    data = on.manifest["digest"] if on else run.record["dataset"]["digest"]
+    is_own = data == run.record["dataset"]["digest"] and settings == run.settings and split == "test"
+    folder = run.path if is_own else run.path / "evaluations" / digest(data, settings.flat(), split)
+    with run.workspace.lock(f"run-{run.id}", f"another job that is working on run {run.id}"):
+        if not (folder / "metrics.json").exists():
+            dataset = on or run.dataset()
+            if dataset is None:
+                raise SheError(f"The dataset at {run.dataset_path} was removed or replaced. Name one with --on.")
+            if not dataset.rows(split):
+                raise SheError(f"{dataset.path} has no {split} rows. Name another --split, or a dataset with --on.")
+            _evaluate(run, dataset, split, settings, folder)
+    return folder

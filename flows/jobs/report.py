@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from flows.jobs.config import to_toml
+from flows.jobs.graph import graph_of_row
+from flows.jobs.history import history
+from flows.jobs.series import Series
+from flows.jobs.workspace import Run, Workspace
+from flows.reports.contents import Report
+from flows.reports.graph_drawing import Graph
+from flows.reports.markdown import report_markdown
+from flows.reports.pages import index_page, report_page
+from flows.reports.spreadsheet import to_csv
+from schemas.files import write_record, write_text
+
+_DRAWN_NODES = 24
+
+
+def _example_graph(predictions: pa.Table) -> Graph | None:
+    """The graph of a function that is small enough to read."""
+    rows = predictions.select(["code", "language", "node_count"]).to_pylist()
+    rows.sort(key=lambda row: abs(row["node_count"] - _DRAWN_NODES))
+    return next(filter(None, (graph_of_row(row["code"], row["language"]) for row in rows[:10])), None)
+
+
+def write_index(workspace: Workspace) -> Path:
+    with workspace.lock("index"):
+        write_text(workspace.path / "index.html", index_page(history(workspace).to_pylist()))
+    return workspace.path / "index.html"
+
+
+def report(run: Run, folder: Path | None = None) -> Path:
+    """Writes the reports on the results in `folder`, by default the run's own. Returns the page."""
+    metrics, folder = run.metrics(None if folder == run.path else folder), folder or run.path
+    predictions = pq.ParquetFile(folder / "predictions.parquet").read()
+    series = Series(run.workspace, run.series).record()
+    decision = series["decisions"].get(run.id) if folder == run.path else None
+    contents = Report(
+        record=run.record,
+        metrics=metrics,
+        training=run.training(),
+        decision=decision,
+        champion=next(reversed(series["champions"]), None),
+        config=to_toml(run.settings.updated({"search": metrics["search"], "data": metrics["dataset"]["settings"]})),
+        predictions=predictions,
+        graph=_example_graph(predictions),
+    )
+    if decision:
+        write_record(folder / "promotion.json", {"format_version": series["format_version"], **decision})
+    write_text(folder / "predictions.csv", to_csv(predictions.drop_columns(["copied"])))
+    write_text(folder / "report.md", report_markdown(contents))
+    write_text(folder / "report.html", report_page(contents))
+    write_index(run.workspace)
+    return folder / "report.html"

@@ -1,0 +1,72 @@
+"""Scores any system's output: one summary a line, or `id<TAB>summary` lines in both files."""
+
+import logging
+import re
+from pathlib import Path
+
+from schemas.errors import SheError
+from schemas.runs import Scores
+from she_model.metrics import meteor_jar
+from she_model.metrics.scoring import available_metrics, score_systems
+
+log = logging.getLogger("she")
+
+_JSON = re.compile(r'\s*(\{\s*".*\}|\[\s*["{].*|[\[{]),?\s*')
+_WITH_ID = re.compile(r"\s*(\S+)\t(.*)")
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SheError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise SheError(f"{path} is not UTF-8 ({error}). Save it as UTF-8.") from error
+    if "\0" in text:
+        raise SheError(f"{path} is not UTF-8 text. Save it as UTF-8, with one summary a line.")
+    lines = text.removesuffix("\n").split("\n") if text else []
+    if _JSON.fullmatch(next(filter(str.strip, lines), "")):
+        raise SheError(f"{path} looks like JSON. Give one summary a line, as plain text.")
+    return lines
+
+
+def _by_id(path: Path, lines: list[str]) -> dict[str, str] | None:
+    filled = [line for line in lines if line.strip()]
+    matches = [match for match in map(_WITH_ID.fullmatch, filled) if match and (match[2] or match[1].isdigit())]
+    if 2 * len(matches) <= len(filled):
+        return None
+    texts = {(parts := line.strip().split("\t", 1))[0]: "".join(parts[1:]) for line in filled}
+    if len(texts) < len(filled) or any(" " in key for key in texts):
+        raise SheError(f"{path} has `id<TAB>summary` lines, but not a distinct id on every line.")
+    return texts
+
+
+def _paired(predictions_path: Path, references_path: Path) -> tuple[list[str], list[str]]:
+    predictions, references = _lines(predictions_path), _lines(references_path)
+    predicted, expected = _by_id(predictions_path, predictions), _by_id(references_path, references)
+    if predicted and expected:
+        if odd := predicted.keys() ^ expected.keys():
+            counts = f"{predictions_path} has {len(predicted)} ids and {references_path} has {len(expected)}"
+            raise SheError(f"{counts}, and only one of them has the id {min(odd)}.")
+        return [predicted[key] for key in expected], list(expected.values())
+    if predicted or expected:
+        raise SheError(
+            f"Only {predictions_path if predicted else references_path} has `id<TAB>summary` lines. Give ids in both files or in neither."
+        )
+    # An empty prediction is a row, but an empty reference at the end is only a blank line.
+    while references and not references[-1].strip():
+        references.pop()
+    while len(predictions) > len(references) and not predictions[-1].strip():
+        predictions.pop()
+    if len(predictions) != len(references) or not references:
+        counts = f"{predictions_path} has {len(predictions)} lines and {references_path} has {len(references)}"
+        raise SheError(f"{counts}. They need one line for each summary.")
+    pairs = [pair for pair in zip(predictions, references, strict=True) if "".join(pair).strip()]
+    return [prediction for prediction, _ in pairs], [reference for _, reference in pairs]
+
+
+def score_files(predictions: Path, references: Path) -> Scores:
+    predicted, expected = _paired(predictions, references)
+    if missing := meteor_jar.why_unavailable():
+        log.info(missing)
+    return score_systems({"system": predicted}, expected, available_metrics())["system"].scores()

@@ -1,0 +1,77 @@
+"""The four stages of the whole job. Each takes the last one's hand-over, and skips what is already done.
+
+Torch is imported only by a stage that has work for it, so that a run with nothing to do ends in seconds.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypedDict
+
+from flows.jobs.preprocess import preprocess
+from flows.jobs.promote import consider_promotion
+from flows.jobs.publish import publish
+from flows.jobs.report import report, write_index
+from flows.jobs.request import Request
+from flows.jobs.run_keys import run_for
+from flows.jobs.workspace import Run, Workspace
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+
+log = logging.getLogger("she")
+
+
+class Handover(TypedDict, total=False):
+    dataset: str
+    preprocess_seconds: float
+    run_id: str
+
+
+def _preprocess(request: Request, _: Handover) -> Handover:
+    started = time.perf_counter()
+    dataset = preprocess(request)
+    if not dataset.rows("test"):
+        raise SheError("This corpus publishes no test split to score on. Use `she preprocess` and `she train`.")
+    return {"dataset": str(dataset.path), "preprocess_seconds": time.perf_counter() - started}
+
+
+def _train(request: Request, before: Handover) -> Handover:
+    job = Workspace(request.workspace), Dataset.open(Path(before["dataset"])), request.full_settings()
+    run = run_for(*job, before["preprocess_seconds"])
+    if run.is_trained:
+        log.info("Run %s has trained on this data with these settings already.", run.id)
+    else:
+        from flows.jobs.train import train
+
+        train(*job)
+    return {"run_id": run.id}
+
+
+def _evaluate(request: Request, before: Handover) -> Handover:
+    run = Run(Workspace(request.workspace), before["run_id"])
+    if not run.is_evaluated:
+        from flows.jobs.evaluate import evaluate
+
+        evaluate(run)
+    consider_promotion(run)
+    return before
+
+
+def _report(request: Request, before: Handover) -> Handover:
+    run = Run(Workspace(request.workspace), before["run_id"])
+    if (run.path / "report.html").exists() and (run.path / "promotion.json").exists():
+        write_index(run.workspace)
+    else:
+        report(run)
+    if request.publish:
+        log.info("Published to %s.", publish(run, request.publish))
+    return before
+
+
+STAGES: dict[str, Callable[[Request, Handover], Handover]] = {
+    "preprocess": _preprocess,
+    "train": _train,
+    "evaluate": _evaluate,
+    "report": _report,
+}

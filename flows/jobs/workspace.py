@@ -1,0 +1,139 @@
+"""The workspace: where series and runs live, and the locks that let several processes share it."""
+
+import logging
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from flows.jobs.config import read_config
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+from schemas.files import WORKSPACE_MARKER, read_record
+from schemas.runs import Metrics, RunRecord, TrainingRecord
+from schemas.settings import Settings
+
+log = logging.getLogger("she")
+
+DEFAULT_WORKSPACE = "she-workspace"
+SERIES_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: "Workspace"
+    id: str
+
+    @property
+    def path(self) -> Path:
+        return self.workspace.path / "runs" / self.id
+
+    @property
+    def model_path(self) -> Path:
+        return self.path / "model"
+
+    @cached_property
+    def record(self) -> RunRecord:
+        record: RunRecord = read_record(self.path / "run.json")
+        return record
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings().updated(read_config(self.path / "config.toml"))
+
+    @property
+    def series(self) -> str:
+        return self.record["series"]
+
+    @property
+    def is_trained(self) -> bool:
+        return self.model_path.is_dir()
+
+    @property
+    def is_evaluated(self) -> bool:
+        return (self.path / "metrics.json").is_file()
+
+    def training(self) -> TrainingRecord:
+        if not self.is_trained:
+            raise SheError(f"Run {self.id} has no model yet. Repeat the command that began it, and it will go on.")
+        record: TrainingRecord = read_record(self.model_path / "training.json")
+        return record
+
+    def metrics(self, folder: Path | None = None) -> Metrics:
+        if not (folder or self.is_evaluated):
+            raise SheError(f"Run {self.id} has no scores yet. Run `she evaluate {self.id}` first.")
+        metrics: Metrics = read_record((folder or self.path) / "metrics.json")
+        return metrics
+
+    @property
+    def dataset_path(self) -> Path:
+        return self.workspace.path / self.record["dataset_path"]
+
+    def dataset(self) -> Dataset | None:
+        """The dataset that it was trained on, unless that has been removed or replaced."""
+        dataset = Dataset.open(self.dataset_path) if self.dataset_path.exists() else None
+        return dataset if dataset and dataset.manifest["digest"] == self.record["dataset"]["digest"] else None
+
+
+class Workspace:
+    def __init__(self, path: str | Path = DEFAULT_WORKSPACE) -> None:
+        self.path = Path(path).expanduser().resolve()
+
+    def create(self) -> None:
+        # Listing first: another process that is creating it writes the marker before anything else.
+        if self.path.exists() and any(self.path.iterdir()) and not (self.path / WORKSPACE_MARKER).exists():
+            raise SheError(f"{self.path} holds other files, so it cannot be a workspace. Name a new or empty folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not (self.path / ".gitignore").exists():
+            (self.path / WORKSPACE_MARKER).touch()
+            (self.path / ".gitignore").write_text("*\n")
+
+    @contextmanager
+    def created_unless_unused(self) -> Iterator[None]:
+        """A workspace made for a job that fails before its first dataset is taken away again."""
+        existed = self.path.exists()
+        self.create()
+        try:
+            yield
+        except SheError:
+            in_use = ("series/*", "runs/*", "prefect/address")
+            if not existed and not any(any(self.path.glob(pattern)) for pattern in in_use):
+                shutil.rmtree(self.path, ignore_errors=True)
+            raise
+
+    def _file_lock(self, name: str) -> FileLock:
+        return FileLock(self.path / "locks" / f"{name}.lock")
+
+    @contextmanager
+    def lock(self, name: str, waiting_for: str = "") -> Iterator[None]:
+        """The kernel frees a lock when its holder dies, so none is ever stale."""
+        lock = self._file_lock(name)
+        if waiting_for and self.is_locked(name):
+            log.info("Waiting for %s.", waiting_for)
+        with lock:
+            yield
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with self._file_lock(name).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def series_path(self, name: str) -> Path:
+        if not SERIES_NAME.fullmatch(name):
+            raise SheError(f"{name!r} cannot name a series. Use letters, digits, dots, dashes and underscores.")
+        return self.path / "series" / name
+
+    def series_names(self) -> list[str]:
+        return sorted(folder.name for folder in self.path.glob("series/[!.]*"))
+
+    def runs(self, series: str | None = None) -> list[Run]:
+        """Oldest first, unfinished ones too."""
+        runs = [Run(self, record.parent.name) for record in self.path.glob("runs/[!.]*/run.json")]
+        return sorted((run for run in runs if series in (None, run.series)), key=lambda run: run.record["created"])

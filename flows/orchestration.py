@@ -1,0 +1,139 @@
+"""Runs the flow, once or on a schedule, against the user's Prefect server or else the workspace's own."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from datetime import timedelta
+
+from flows.pipeline import pipeline  # isort: skip - it turns telemetry off before Prefect is imported.
+
+import httpx
+from prefect import get_client
+from prefect.client.schemas import filters
+from prefect.client.schemas.objects import StateType
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.runner import Runner
+from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+from prefect.states import Crashed
+from prefect.types.entrypoint import EntrypointType
+
+from flows.jobs.request import Request
+from flows.jobs.stages import STAGES
+from flows.jobs.workspace import Run, Workspace
+from flows.server import HOST, local_server, wait_until_ready
+from schemas.credentials import without_credentials
+from schemas.errors import SheError
+
+log = logging.getLogger("she")
+
+UI_PORT = 4200
+_RECORDING_SECONDS = 10
+
+
+@contextmanager
+def _server(workspace: Workspace, ports: list[int]) -> Iterator[str]:
+    """Yields the address of the UI."""
+    with ExitStack() as stack:
+        if configured := PREFECT_API_URL.value():
+            with get_client(sync_client=True) as client:
+                if error := client.api_healthcheck():
+                    where = without_credentials(configured)
+                    raise SheError(
+                        f"The Prefect server at {where} does not answer ({error}). Start it, or unset PREFECT_API_URL."
+                    )
+        else:
+            address = stack.enter_context(local_server(workspace.path / "prefect", ports))
+            os.environ["no_proxy"] = ",".join(
+                filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST])
+            )
+            stack.enter_context(temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address}))
+            wait_until_ready(address, workspace.path / "prefect")
+        try:
+            yield without_credentials(PREFECT_UI_URL.value() or "")
+        except httpx.TransportError as error:
+            raise SheError(
+                f"The Prefect server was lost ({error}). Run the command again: finished work is kept."
+            ) from error
+        finally:  # Logs and events are sent from threads, which must finish while the server is there.
+            APILogWorker.drain_all(_RECORDING_SECONDS)
+            EventsWorker.drain_all(_RECORDING_SECONDS)
+
+
+def _wait_for_task_records(flow_run_id: object, expected: int) -> None:
+    """Task runs reach the server as events, some time after the flow has ended."""
+    own = filters.FlowRunFilter(id=filters.FlowRunFilterId(any_=[flow_run_id]))
+    deadline = time.monotonic() + _RECORDING_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            states = [each.state for each in client.read_task_runs(flow_run_filter=own)]
+            final = [state for state in states if state and state.is_final()]
+            if len(final) == expected or any(not state.is_completed() for state in final):
+                return
+            time.sleep(0.1)
+
+
+def run_flow(request: Request) -> Run:
+    request = request.checked()
+    workspace = Workspace(request.workspace)
+    with workspace.created_unless_unused(), _server(workspace, [0]):
+        state = pipeline(**asdict(request), return_state=True)
+        if not PREFECT_API_URL.value() or (workspace.path / "prefect" / "address").exists():
+            _wait_for_task_records(state.state_details.flow_run_id, len(STAGES))
+        return Run(workspace, state.result())
+
+
+def _close_abandoned_runs(workspace: Workspace, series: str) -> None:
+    """After a kill, the server still shows the run as going on."""
+    if workspace.is_locked(f"flow-{series}"):
+        return
+    open_states = [StateType.RUNNING, StateType.PENDING]
+    with get_client(sync_client=True) as client:
+        for flow_run in client.read_flow_runs(
+            flow_filter=filters.FlowFilter(name=filters.FlowFilterName(any_=[pipeline.name])),
+            deployment_filter=filters.DeploymentFilter(name=filters.DeploymentFilterName(any_=[series])),
+            flow_run_filter=filters.FlowRunFilter(
+                state=filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=open_states))
+            ),
+        ):
+            if flow_run.parameters.get("workspace") == str(workspace.path):
+                client.set_flow_run_state(flow_run.id, Crashed(message="Its scheduler was killed."), force=True)
+
+
+def serve(request: Request, cron: str | None, interval: float | None, port: int | None = None) -> None:
+    """Runs the flow on a schedule, until stopped."""
+    request = request.checked()
+    workspace = Workspace(request.workspace)
+    try:
+        deployment = pipeline.to_deployment(
+            "unnamed",
+            cron=cron,
+            interval=timedelta(seconds=interval) if interval else None,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+    except ValueError as error:
+        raise SheError(
+            f"{cron!r} is not a cron expression. An example, for 02:00 UTC every day: '0 2 * * *'."
+        ) from error
+    workspace.create()
+    series = request.series().name
+    if workspace.is_locked(f"schedule-{series}"):
+        raise SheError(f"{series} is on a schedule already. Stop that one first.")
+    with workspace.lock(f"schedule-{series}"), _server(workspace, [port] if port else [UI_PORT, 0]) as ui:
+        _close_abandoned_runs(workspace, series)
+        deployment.name, deployment.parameters = series, asdict(request) | {"name": series}
+        deployment.entrypoint = "flows.pipeline.pipeline"
+        runner = Runner(series, limit=1, query_seconds=2, prefetch_seconds=0)
+        runner.add_deployment(deployment)
+        log.info(
+            "Serving %s until stopped. Prefect's UI is at %s, and the reports are in %s.",
+            series,
+            ui,
+            workspace.path / "index.html",
+        )
+        # Prefect starts each run with `python -m`, which would put the user's folder first on the import path.
+        os.environ["PYTHONSAFEPATH"] = "1"
+        runner.start()

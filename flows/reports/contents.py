@@ -1,0 +1,115 @@
+"""What a report says, whichever format says it."""
+
+import shlex
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from flows.reports.graph_drawing import Graph
+from schemas.progress import clock
+from schemas.runs import Decision, Metrics, RunRecord, TrainingRecord
+
+_SIGNIFICANCE = 0.05
+_FEW_ROWS = 200
+_MANY_SEEN = 0.05
+_SPLIT_RULES = {
+    "repository": "Test rows come from repositories that the model never saw.",
+    "file": "Test rows come from other files of the projects it trained on, so expect less on new projects.",
+    "published": "The splits are the corpus's published ones.",
+}
+
+
+class Answer(NamedTuple):
+    question: str
+    # good, mixed or bad
+    tone: str
+    headline: str
+    details: list[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    record: RunRecord
+    metrics: Metrics
+    training: TrainingRecord
+    decision: Decision | None
+    champion: str | None
+    config: str
+    predictions: pa.Table
+    graph: Graph | None
+
+    @property
+    def model(self) -> str:
+        return self.metrics["model"]
+
+    def _quality(self) -> Answer:
+        scores, details, verdicts = self.metrics["systems"][self.model], [], []
+        for system, differences in self.metrics["differences"].items():
+            gap = differences["rouge_l"]
+            verdicts.append(gap["difference"] > 0 if gap["p_value"] < _SIGNIFICANCE else None)
+            comparison = f"{abs(gap['difference']):.1f} ROUGE-L {'above' if gap['difference'] > 0 else 'below'}"
+            details.append(f"{comparison} “{system}”{', within noise' if verdicts[-1] is None else ''}.")
+        tone = "good" if all(verdicts) else "bad" if False in verdicts else "mixed"
+        return Answer("How good is it?", tone, f"{scores['rouge_l']:.1f} ROUGE-L, {scores['bleu']:.1f} BLEU", details)
+
+    def _progress(self) -> Answer:
+        question, decision = "Is it better than the last?", self.decision
+        if decision is None:
+            return Answer(question, "mixed", "Not compared", ["Only a run's own evaluation decides promotion."])
+        details = [decision["reason"]]
+        if decision["compared_with"]:
+            details.append(f"The champion then was {decision['compared_with']}.")
+        if decision["outcome"] == "promoted":
+            return Answer(question, "good", "Yes: promoted" if decision["compared_with"] else "First champion", details)
+        if decision["outcome"] == "held":
+            return Answer(question, "mixed", "Promotion held", details)
+        return Answer(question, "bad", "No: not promoted", details)
+
+    def _trust(self) -> Answer:
+        metrics = self.metrics
+        rows, seen = metrics["rows"], metrics["rows"] - metrics["rows_unseen"]
+        low, high = metrics["intervals"][self.model]["rouge_l"]
+        details = [f"On {rows:,} {metrics['split']} rows, the 95% interval of ROUGE-L is {low:.1f} to {high:.1f}."]
+        if not seen:
+            details.append("No row has a duplicate in training.")
+        elif seen < rows:
+            unseen = metrics["systems_unseen"][self.model]["rouge_l"]
+            details.append(
+                f"{seen:,} rows ({seen / rows:.0%}) have a duplicate in training. The rest score {unseen:.1f}."
+            )
+        else:
+            details.append("Every row has a duplicate in training.")
+        own_data = metrics["dataset"]["digest"] == self.record["dataset"]["digest"]
+        details.append(_SPLIT_RULES[metrics["dataset"]["split_by"]] if own_data else "The rows are another corpus's.")
+        question = "Can the number be trusted?"
+        if own_data and metrics["split"] != "test":
+            return Answer(question, "bad", "No: these rows shaped the model", details)
+        if seen > _MANY_SEEN * rows:
+            return Answer(question, "mixed", "Use the unseen rows", details)
+        if rows < _FEW_ROWS:
+            return Answer(question, "mixed", "Only roughly: few rows", details)
+        return Answer(question, "good", f"Yes, to ±{(high - low) / 2:.1f}", details)
+
+    def answers(self) -> list[Answer]:
+        return [self._quality(), self._progress(), self._trust()]
+
+    def costs(self) -> list[tuple[str, str, str]]:
+        timing, training = self.metrics["timing"], self.training
+        learning = f"{training['steps']:,} steps, {timing['train_examples_per_second']:,.0f} functions a second"
+        return [
+            ("Preprocess", clock(timing["preprocess"]) if timing["preprocess"] else "not timed", ""),
+            ("Train", clock(timing["train"]), f"{learning}; {training['hardware']}"),
+            (
+                "Evaluate",
+                clock(timing["evaluate"]),
+                f"search wrote {timing['decode_words_per_second']:,.0f} words a second",
+            ),
+        ]
+
+    def command(self) -> str:
+        sources = list(dict.fromkeys(source["source"] for source in self.record["dataset"]["sources"]))
+        steps = str(self.training["planned_steps"])
+        return shlex.join(
+            ["she", "run", *sources, "--name", self.record["series"], "--config", "config.toml", "--steps", steps]
+        )

@@ -1,0 +1,141 @@
+"""A workspace's own Prefect server, on loopback, shared by all processes that use the workspace.
+
+Each user holds a shared lock on `users.lock`. The server stops when it can take that lock for itself, so it outlives
+none of them, even if they are killed.
+"""
+
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from schemas.errors import SheError
+
+HOST = "127.0.0.1"
+# Prefect reads these when it is imported.
+PRIVACY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+_START_SECONDS = 120
+
+
+def _environment(folder: Path, address: str) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    return inherited | PRIVACY | {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_API_URL": f"{address}/api",
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # The default lets any web page in the user's browser call the API, and through it start programs.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    }  # fmt: skip
+
+
+def _listen(ports: list[int]) -> socket.socket:
+    for port in ports[:-1]:
+        with suppress(OSError):
+            return socket.create_server((HOST, port))
+    try:
+        return socket.create_server((HOST, ports[-1]))
+    except OSError as error:
+        raise SheError(f"Cannot listen on port {ports[-1]}: {error.strerror}. Choose another with --port.") from error
+
+
+def _is_running(folder: Path) -> bool:
+    try:
+        with FileLock(folder / "server.lock", timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def _start(folder: Path, ports: list[int]) -> subprocess.Popen[bytes]:
+    with (
+        _listen(ports) as listener,
+        (folder / "server.log").open("wb") as log,
+        (folder / "server.lock").open("a") as alive,
+    ):
+        fcntl.flock(alive, fcntl.LOCK_EX)  # The server inherits the lock, and holds it for as long as it lives.
+        address = f"http://{HOST}:{listener.getsockname()[1]}"
+        (folder / "address").write_text(address)
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "flows.server", str(listener.fileno())],
+            cwd=folder,
+            env=_environment(folder, address),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno(), alive.fileno()],
+            # Ctrl-C must not reach the server, which still has to record the interrupted run.
+            start_new_session=True,
+        )
+
+
+def wait_until_ready(address: str, folder: Path) -> None:
+    import httpx
+
+    try:  # The socket is open already, so the request waits there until the server answers.
+        httpx.get(f"{address}/api/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
+    except httpx.HTTPError as error:
+        raise SheError(f"The Prefect server did not start ({error}). See {folder / 'server.log'}.") from error
+
+
+@contextmanager
+def local_server(folder: Path, ports: list[int]) -> Iterator[str]:
+    """Yields the server's address, perhaps before it is ready. It listens on the first free one of `ports`."""
+    folder.mkdir(exist_ok=True)
+    process = None
+    with (folder / "users.lock").open("a") as users:
+        fcntl.flock(users, fcntl.LOCK_SH)
+        with FileLock(folder / "start.lock"):
+            if not _is_running(folder):
+                process = _start(folder, ports)
+        try:
+            yield (folder / "address").read_text()
+        finally:
+            fcntl.flock(users, fcntl.LOCK_UN)
+            with suppress(BlockingIOError, subprocess.TimeoutExpired):
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails unless we were the last user.
+                fcntl.flock(users, fcntl.LOCK_UN)
+                if process:
+                    process.wait(30)
+
+
+def _serve(listener: socket.socket) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+    # Checking the host name stops a web page from reaching the API under a name of its own.
+    app = TrustedHostMiddleware(create_app(), allowed_hosts=[HOST, "localhost"])
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
+    users = open("users.lock", "a")  # noqa: SIM115 - its lock keeps new users waiting until we are gone.
+
+    def stop_when_unused() -> None:
+        fcntl.flock(users, fcntl.LOCK_EX)
+        Path("address").unlink(missing_ok=True)
+        server.should_exit = True
+        time.sleep(20)
+        os._exit(1)
+
+    threading.Thread(target=stop_when_unused, daemon=True).start()
+    server.run([listener])
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,34 @@
+# The whole job on work pools. docs/schedules.md says how to deploy it.
+name: she
+
+# SHE is installed on each worker, so there is no code to pull.
+pull: []
+
+definitions:
+  cpu: &cpu
+    name: she-cpu
+    # Without this, Python would import from the folder in which a flow run starts.
+    job_variables: &isolated
+      env: {PYTHONSAFEPATH: "1"}
+  gpu: &gpu
+    name: she-gpu
+    job_variables: *isolated
+
+deployments:
+  - name: nightly
+    entrypoint: flows.pipeline.pipeline
+    work_pool: *cpu
+    schedules:
+      - cron: "0 2 * * *"
+    parameters:
+      sources: ["{{ $SHE_SOURCE }}"]
+      # Every worker must see this folder under the same path.
+      workspace: "{{ $SHE_WORKSPACE }}"
+      preset: quick
+      settings: {train.warm_start: true}
+      on_work_pools: true
+
+  - {name: preprocess, entrypoint: flows.pipeline.stage, work_pool: *cpu}
+  - {name: train, entrypoint: flows.pipeline.stage, work_pool: *gpu}
+  - {name: evaluate, entrypoint: flows.pipeline.stage, work_pool: *gpu}
+  - {name: report, entrypoint: flows.pipeline.stage, work_pool: *cpu}

@@ -1,0 +1,33 @@
+import functools
+import http.server
+import os
+import threading
+
+import pytest
+
+# The models here are tiny, and test processes run side by side.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated_home(tmp_path_factory):
+    """No test reads the developer's Prefect profile or writes to their caches."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    os.environ.update(PREFECT_HOME=str(home / "prefect"), HF_HOME=str(home / "huggingface"))
+
+
+@pytest.fixture
+def serve():
+    """Starts an HTTP server on loopback, and returns its host and port."""
+    servers = []
+
+    def start(handler, **options):
+        servers.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(handler, **options)))
+        threading.Thread(target=servers[-1].serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        return f"127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()

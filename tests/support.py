@@ -1,0 +1,130 @@
+"""Small corpora and helpers that the tests share."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from flows.jobs.preprocess import preprocess
+from flows.jobs.request import Request
+from pipelines.languages.catalogue import language_named
+from pipelines.rows import read_source
+from schemas.dataset import SPLITS
+from schemas.presets import preset
+
+SHE = str(Path(sys.executable).with_name("she"))
+DATA = Path(os.environ.get("SHE_DATA", "/nonexistent"))
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="SHE_DATA does not name the public corpora")
+
+TINY = {
+    "model.width": 32,
+    "model.heads": 2,
+    "model.head_size": 8,
+    "model.feed_forward": 48,
+    "model.decoder_layers": 1,
+    "model.min_count": 5,
+    "train.batch_rows": 16,
+    "train.learning_rate": 0.01,
+    "train.validations": 2,
+    "train.max_words": 10,
+    "search.max_words": 10,
+    "search.beam": 2,
+    "hardware.precision": "float32",
+    "hardware.device": "cpu",
+}
+TINY_ARGUMENTS = [f"--set={key}={value}" for key, value in TINY.items()]
+
+_FORMS = [
+    ("get", "Return the {} of this record.", "return self.{}"),
+    ("clear", "Forget every stored {}.", "self.{}.clear()"),
+    ("count", "Count how many {} items exist.", "return len(self.{})"),
+    ("has", "Tell whether a {} is set.", "return self.{} is not None"),
+]
+
+
+def tiny_settings(**changes):
+    return preset("quick").updated(TINY | {key.replace("__", "."): value for key, value in changes.items()})
+
+
+def noun(number):
+    """A made-up word, so that a model can only get it right by copying."""
+    return "".join(random.Random(number).choices("bcdfghklmnprstvz", k=4)) + "abcdefghij"[number % 10] + "o"
+
+
+def python_function(number):
+    verb, summary, body = _FORMS[number % len(_FORMS)]
+    word = noun(number)
+    return f'def {verb}_{word}(self):\n    """{summary.format(word)}"""\n    {body.format(word)}\n\n'
+
+
+def write_files(root, files):
+    for name, content in files.items():
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path(root)
+
+
+def write_corpus(root, files=30, per_file=5, start=0):
+    functions = {n: map(python_function, range(n * per_file, (n + 1) * per_file)) for n in range(start, start + files)}
+    return write_files(root, {f"module_{n}.py": "".join(texts) for n, texts in functions.items()})
+
+
+def build(folder, *sources, out="dataset", workers=1, name=None, **data):
+    request = Request(
+        [str(s) for s in sources], str(folder / "workspace"), name, settings={"data": data}, workers=workers
+    )
+    return preprocess(request, folder / out)
+
+
+def rows_of(dataset, *splits):
+    return [
+        row | {"split": split}
+        for split in splits or SPLITS
+        for shard in dataset.shards(split)
+        for row in pq.ParquetFile(shard).read().to_pylist()
+    ]
+
+
+def rejections_of(dataset):
+    return pq.read_table(dataset.path / "rejected").to_pylist()
+
+
+def outcomes(language, source):
+    """Each function's columns, or else the reason for its rejection, by name."""
+    content = source if isinstance(source, bytes) else source.encode()
+    return {each.name: each.columns or each.reason for each in read_source(content, language_named(language))}
+
+
+def she(*arguments, cwd, env=None, check=True):
+    command = [SHE, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=400)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "Waited too long."
+        time.sleep(0.02)
+    return result
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "init.defaultBranch=main"]
+    return subprocess.run(
+        ["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
+def commit_all(folder):
+    git(folder, "init", "-q")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "Change")
+    return git(folder, "rev-parse", "HEAD")
