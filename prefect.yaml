@@ -4,15 +4,12 @@ name: she
 # SHE is installed on each worker, so there is no code to pull.
 pull: []
 
+# Leave `working_dir` unset. Prefect imports from the folder in which a run starts, by default a new and empty one.
 definitions:
   cpu: &cpu
     name: she-cpu
-    # Without this, Python would import from the folder in which a flow run starts.
-    job_variables: &isolated
-      env: {PYTHONSAFEPATH: "1"}
   gpu: &gpu
     name: she-gpu
-    job_variables: *isolated
 
 deployments:
   - name: nightly

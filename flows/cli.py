@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from schemas.errors import SheError
 
@@ -41,7 +41,7 @@ _positive.__name__, _count.__name__ = "number", "whole number"  # argparse quote
 
 
 def _shared_options() -> dict[str, argparse.ArgumentParser]:
-    groups = {
+    groups: dict[str, argparse.ArgumentParser] = {
         name: _Parser(add_help=False) for name in ("json", "place", "settings", "corpus", "training", "run", "flow")
     }
     groups["json"].add_argument("--json", action="store_true", help="print one JSON document")
@@ -94,9 +94,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands, shared = parser.add_subparsers(dest="command", required=True, metavar="COMMAND"), _shared_options()
 
     def command(name: str, summary: str, options: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=summary, description=summary, parents=[shared[o] for o in options.split()]
-        )
+        parents: list[Any] = [shared[group] for group in options.split()]
+        return commands.add_parser(name, help=summary, description=summary, parents=parents)
 
     command("run", "preprocess, train, evaluate and report", "flow place training settings corpus json")
 

@@ -1,12 +1,15 @@
 """Runs the flow, once or on a schedule, against the user's Prefect server or else the workspace's own."""
 
+import asyncio
 import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import asdict
 from datetime import timedelta
+from typing import Any
+from uuid import UUID
 
 from flows.pipeline import pipeline  # isort: skip - it turns telemetry off before Prefect is imported.
 
@@ -63,7 +66,7 @@ def _server(workspace: Workspace, ports: list[int]) -> Iterator[str]:
             EventsWorker.drain_all(_RECORDING_SECONDS)
 
 
-def _wait_for_task_records(flow_run_id: object, expected: int) -> None:
+def _wait_for_task_records(flow_run_id: UUID, expected: int) -> None:
     """Task runs reach the server as events, some time after the flow has ended."""
     own = filters.FlowRunFilter(id=filters.FlowRunFilterId(any_=[flow_run_id]))
     deadline = time.monotonic() + _RECORDING_SECONDS
@@ -80,8 +83,8 @@ def run_flow(request: Request) -> Run:
     request = request.checked()
     workspace = Workspace(request.workspace)
     with workspace.created_unless_unused(), _server(workspace, [0]):
-        state = pipeline(**asdict(request), return_state=True)
-        if not PREFECT_API_URL.value() or (workspace.path / "prefect" / "address").exists():
+        state: Any = pipeline(**asdict(request), return_state=True)
+        if (workspace.path / "prefect" / "address").exists():  # The workspace's own server may stop next.
             _wait_for_task_records(state.state_details.flow_run_id, len(STAGES))
         return Run(workspace, state.result())
 
@@ -108,7 +111,7 @@ def serve(request: Request, cron: str | None, interval: float | None, port: int 
     request = request.checked()
     workspace = Workspace(request.workspace)
     try:
-        deployment = pipeline.to_deployment(
+        deployment: Any = pipeline.to_deployment(
             "unnamed",
             cron=cron,
             interval=timedelta(seconds=interval) if interval else None,
@@ -134,6 +137,6 @@ def serve(request: Request, cron: str | None, interval: float | None, port: int 
             ui,
             workspace.path / "index.html",
         )
-        # Prefect starts each run with `python -m`, which would put the user's folder first on the import path.
-        os.environ["PYTHONSAFEPATH"] = "1"
-        runner.start()
+        # Prefect puts the current folder on the import path of each flow run, so it must hold none of the user's code.
+        with chdir(workspace.path / "locks"):
+            asyncio.run(runner.start())

@@ -77,7 +77,7 @@ def _publish_artifacts(run: Run) -> None:
 
 
 def _stage(name: str, request: dict[str, Any], before: dict[str, Any]) -> State[Any]:
-    """One stage as a flow of its own, for a work pool. Its hand-over is its final message, so no result store is needed."""
+    """One stage as a flow, for a work pool. Its final message is its hand-over, which needs no result store."""
     return Completed(message=json.dumps(_run_here(name, Request(**request), Handover(**before))))  # type: ignore[typeddict-item]
 
 

@@ -20,7 +20,7 @@ _SYMBOL, _OPERATOR, _KEYWORD, _WORDS, _STRING, _COMMENT, _BRANCH, _WRAPPER, _STA
 _IDENTIFIER, _CALL, _NAME = NodeType.IDENTIFIER, NodeType.CALL, NodeType.NAME
 _KEPT_WHEN_EMPTY = (NodeType.STATEMENT, NodeType.FUNCTION)
 _CODE_IN_STRING = re.compile(r"interpolat(ion|ed_\w+)$|substitution|variable_name|(access|subscript)_expression")
-_STRING_SYNTAX = re.compile(r"""^[a-zA-Z@$]{1,3}#*(?=["'])|\\(x\w\w|u\w{4}|.)|%[-\d.]*[a-z]\b""")
+_STRING_SYNTAX = re.compile(r"""^[a-zA-Z@$]{1,3}#*(?=["'])|\\(x\w\w|u\w{4}|[\\nrtbdsw])|%[-\d.]*[a-z]\b""")
 _CALLEE_FIELDS = ("name", "method", "function", "attribute", "property", "field", "constructor", "macro", "type")
 _REMOVED = "\0"
 _EMPTIED_LINE = re.compile(rf"^[ \t]*{_REMOVED}[ \t{_REMOVED}]*(\n|\Z)", re.MULTILINE)
@@ -45,7 +45,7 @@ class Graph:
 @lru_cache(maxsize=50_000)
 def _token_and_words(text: bytes) -> tuple[str, list[str]]:
     token = text.decode()
-    return token, split_words(token) or [token]
+    return token, split_words(token) or token.split()
 
 
 @cache
@@ -145,7 +145,7 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
             elif role is _OPERATOR or role is _KEYWORD:
                 tokens.append(kind)
                 if role is _OPERATOR or not _implies(rule, kind):
-                    add([kind], node_type, kind, parent)
+                    add(kind.lower().split(), node_type, kind, parent)
             elif role is _WRAPPER:
                 visit(node.children, rule, parent, depth + 1)
             elif role is _STRING:

@@ -130,9 +130,10 @@ def serve() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_PARSE_MEMORY, MAX_PARSE_MEMORY))
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
         try:
-            function, arguments, fatal = pickle.load(sys.stdin.buffer)
+            function, arguments, fatal = pickle.load(requests)
             reply: tuple[Any, Exception | None] = function(Guard(int(sys.argv[1]), fatal), *arguments), None
         except (SheError, OSError) as error:
             reply = None, error

@@ -67,7 +67,7 @@ def decode_source(content: bytes) -> bytes:
         raise Rejected(Reason.UNDECODABLE) from None
 
 
-def _is_generated(source: bytes) -> bool:
+def is_generated(source: bytes) -> bool:
     header = _LEADING_COMMENTS.match(source[:3000])
     minified = len(source) > _MINIFIED_LINE_LENGTH * (source.count(b"\n") + 20)
     return minified or bool(header and b"enerated" in header[0].lower() and _GENERATED.search(header[0]))
@@ -105,7 +105,7 @@ def _documented(columns: dict[str, Any], comment: str, summary: str, reference: 
 def read_source(content: bytes, language: Language) -> Iterator[Outcome]:
     """An outcome for each named function. Raises `Rejected` for the file as a whole."""
     source = decode_source(content)
-    if _is_generated(source):
+    if is_generated(source):
         raise Rejected(Reason.GENERATED)
     functions, error_lines = parse_file(source, language)
     for function in functions:

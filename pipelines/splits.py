@@ -177,7 +177,8 @@ def _drop_duplicates(database: Database) -> None:
             from ours join winners using (near_key);
         create macro split_order(split) as list_position(['train', 'valid', 'test'], split);
         insert into verdicts
-            select seq, published, row_number() over (partition by near_key order by split_order(published), seq) > 1, null
+            select seq, published,
+                row_number() over (partition by near_key order by split_order(published), seq) > 1, null
             from given;
         insert into verdicts
             select seq, null, true, if(is_excluded, '{Reason.EXCLUDED_CORPUS}', '{Reason.DUPLICATE}')

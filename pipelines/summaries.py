@@ -85,8 +85,9 @@ _POINTER = re.compile(
     r"\(?(see( also| (the )?doc\w* (of|for))?:? [^\s]+|(issue|bug|ticket) \S*\d+|https?://\S+)\W*$", re.IGNORECASE
 )
 _PLACEHOLDER = re.compile(
-    r"""\W*(todo|fixme|xxx|hack|tbd|wip|bug\(|deprecated\W*(:|$)|undocumented|no\ doc(s|string|umentation)?\W*$)(?<!\w(?=\w))
-      | .*auto-?generated\ (\w+\ )?(stub|method|block)| (auto-?\ ?generated|generated)(\ by\b|\W*$) | created\ by\ \S+\ on\b
+    r"""\W*(todo|fixme|xxx|hack|tbd|wip|bug\(|deprecated\W*(:|$)|undocumented)(?<!\w(?=\w))
+      | no\ doc(s|string|umentation)?\W*$ | .*auto-?generated\ (\w+\ )?(stub|method|block)
+      | (auto-?\ ?generated|generated)(\ by\b|\W*$) | created\ by\ \S+\ on\b
       | \W*(_?(summary|description)_?|docstring(\ for\ \S+)?|document\ me|short\ description|method\ description)\W*$
       | (insert|enter|add|write|put)\ .{0,30}(description|comment|summary)\ here | .*description\ of\ the\ method\W*$
       | this\ method\ was\ generated\ by | this\ is\ an\ internal\ api\ that\ supports | \w+\ dependencies$""",

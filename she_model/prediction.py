@@ -60,10 +60,11 @@ class Predictor:
         words, generable = self.vocabulary.words, self.vocabulary.generable
         batch = make_batch(rows, self.vocabulary, self.max_nodes).to(self.hardware.device)
         found = beam_search(self.network, batch, generable, settings)
-        return [
-            Summary(" ".join(words[i] if i < generable else values[i - generable].as_py() for i in outputs), *rest)
-            for (outputs, *rest), values in zip(found, rows["node_values"], strict=True)
-        ]
+        summaries = []
+        for (outputs, copied, score), values in zip(found, rows["node_values"], strict=True):
+            text = " ".join(words[i] if i < generable else values[i - generable].as_py() for i in outputs)
+            summaries.append(Summary(text, copied, score))
+        return summaries
 
     def summarise(
         self, rows: pa.RecordBatch, settings: SearchSettings, on_progress: Callable[[int], None] = lambda _: None

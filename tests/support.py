@@ -1,7 +1,6 @@
 """Small corpora and helpers that the tests share."""
 
 import os
-import random
 import subprocess
 import sys
 import time
@@ -53,7 +52,7 @@ def tiny_settings(**changes):
 
 def noun(number):
     """A made-up word, so that a model can only get it right by copying."""
-    return "".join(random.Random(number).choices("bcdfghklmnprstvz", k=4)) + "abcdefghij"[number % 10] + "o"
+    return "z" + f"{number * 7919 % 100_000:05}".translate(str.maketrans("0123456789", "abcdefghik"))
 
 
 def python_function(number):
@@ -108,7 +107,7 @@ def she(*arguments, cwd, env=None, check=True):
     return done
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "Waited too long."

@@ -21,7 +21,8 @@ def compare(runs: Sequence[Run]) -> Comparison:
     """Each run against the first, on the test rows that all of them share."""
     if len({run.id for run in runs}) < 2:
         raise SheError("Name at least two different runs to compare. `she runs` lists them.")
-    predictions, references = {}, {}
+    predictions: dict[str, dict[str, str]] = {}
+    references: dict[str, str] = {}
     for run in runs:
         model = run.metrics()["model"]
         columns = pq.ParquetFile(run.path / "predictions.parquet").read(["id", "reference", model]).to_pydict()

@@ -59,9 +59,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
         "name": name_summaries(rows["name"].to_pylist()),
     }
     if trained_on := run.dataset():
-        systems["nearest"] = nearest_summaries(
-            rows["node_values"], lambda: read_split(trained_on, "train", NEAREST_COLUMNS)
-        )
+        systems["nearest"] = nearest_summaries(rows, lambda: read_split(trained_on, "train", NEAREST_COLUMNS))
     else:
         log.info("`nearest` is left out: the run's training data is no longer at %s.", run.dataset_path)
     seen = np.isin(rows["near_key"].to_numpy(), seen_keys(run))

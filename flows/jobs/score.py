@@ -50,9 +50,8 @@ def _paired(predictions_path: Path, references_path: Path) -> tuple[list[str], l
             raise SheError(f"{counts}, and only one of them has the id {min(odd)}.")
         return [predicted[key] for key in expected], list(expected.values())
     if predicted or expected:
-        raise SheError(
-            f"Only {predictions_path if predicted else references_path} has `id<TAB>summary` lines. Give ids in both files or in neither."
-        )
+        with_ids = predictions_path if predicted else references_path
+        raise SheError(f"Only {with_ids} has `id<TAB>summary` lines. Give ids in both files or in neither.")
     # An empty prediction is a row, but an empty reference at the end is only a blank line.
     while references and not references[-1].strip():
         references.pop()

@@ -70,7 +70,8 @@ def _validation_seconds(stepper: Stepper, rows: pa.RecordBatch | None) -> float:
     sample, words = rows[:_TIMED_VALIDATION_ROWS], pc.mean(pc.count_substring(rows["reference"], " ")).as_py()
     started = time.perf_counter()
     _validation_bleu(stepper, sample, SearchSettings(max_words=round(words) + 1))
-    return (time.perf_counter() - started) * (len(rows) / len(sample)) ** 0.8  # Larger batches cost less per row.
+    # A larger sample has batches of more even length, which cost less for each row.
+    return float((time.perf_counter() - started) * (len(rows) / len(sample)) ** 0.7)
 
 
 @contextmanager

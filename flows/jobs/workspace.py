@@ -84,6 +84,12 @@ class Workspace:
     def __init__(self, path: str | Path = DEFAULT_WORKSPACE) -> None:
         self.path = Path(path).expanduser().resolve()
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Workspace) and self.path == other.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
     def create(self) -> None:
         # Listing first: another process that is creating it writes the marker before anything else.
         if self.path.exists() and any(self.path.iterdir()) and not (self.path / WORKSPACE_MARKER).exists():

@@ -77,7 +77,8 @@ def to_svg(graph: Graph) -> str:
     for edge in graph["edges"]:
         (left, right, y), (to_left, to_right, to_y) = boxes[edge["source"]], boxes[edge["target"]]
         if edge["type"] == "default":
-            path = f"M{right:.0f} {y:.0f}C{to_left - 16:.0f} {y:.0f} {to_left - 22:.0f} {to_y:.0f} {to_left:.0f} {to_y:.0f}"
+            bend = to_left - _COLUMN_GAP / 2
+            path = f"M{right:.0f} {y:.0f}C{bend:.0f} {y:.0f} {bend:.0f} {to_y:.0f} {to_left:.0f} {to_y:.0f}"
         elif edge["type"] == "NextNode":
             path = f"M{left + 10:.0f} {y:.0f}V{to_y:.0f}"
         else:

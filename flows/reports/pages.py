@@ -39,7 +39,7 @@ def report_page(report: Report) -> str:
             {s: [(x, part["systems"][s]["rouge_l"]) for x, part in enumerate(by_length)] for s in metrics["systems"]},
             list(metrics["by_length"]),
         ),
-        predictions=report.predictions[::every].to_pylist(),
+        predictions=report.predictions.sort_by("id")[::every].to_pylist(),
         code_limit=_MAX_CODE_CHARACTERS,
         graph_svg=report.graph and to_svg(report.graph),
         script=script,

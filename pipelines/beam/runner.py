@@ -14,6 +14,8 @@ from schemas.errors import SheError, TransientError
 from schemas.progress import Progress
 
 LOCAL_RUNNER = "FnApiRunner"
+# Beam does not know this one by its short name.
+_DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 # Beam deals items to its threads in advance. With spare threads waiting for a slot, no core idles at the end.
 _THREADS_PER_WORKER = 4
 
@@ -92,7 +94,7 @@ class BeamRunner:
         if self._kind == "dask" and not any("partition" in option for option in options):
             options.append("--dask_partition_size=1")
         try:
-            runner = beam.runners.create_runner(self.name)
+            runner = beam.runners.create_runner(_DASK_RUNNER if self._kind == "dask" else self.name)
         except (ValueError, ImportError) as error:
             raise SheError(f"Cannot use the runner {self.name}: {' '.join(str(error).split())}") from error
         pipeline = beam.Pipeline(runner, options=beam.options.pipeline_options.PipelineOptions(options))

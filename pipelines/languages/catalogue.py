@@ -182,7 +182,8 @@ def _cpp_name(function: Node) -> Node | None:
 def _cpp_scope(function: Node) -> Node | None:
     node, scope = _cpp_declared(function), None
     while node is not None and node.type == "qualified_identifier":
-        node, scope = name_field(node), node.child_by_field_name("scope")
+        scope = node.child_by_field_name("scope")
+        node = name_field(node)
     return scope
 
 

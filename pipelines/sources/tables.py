@@ -119,7 +119,7 @@ def column_names(row: Mapping[str, Any], origin: str, settings: DataSettings) ->
     for role in _COLUMNS:
         if column := next((name for name in _candidates(role, settings) if name in present), None):
             names[role] = column
-        elif role == "code" or getattr(settings, f"{role}_column", ""):
+        elif role == "code" or getattr(settings, f"{role}_column", False):
             wanted, columns = _candidates(role, settings)[0], ", ".join(map(str, row))
             raise SheError(f"{origin} has no column {wanted}, only {columns}. Name one with --{role}-column.")
     return names

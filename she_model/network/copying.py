@@ -72,9 +72,8 @@ class PointerGenerator(nn.Module):
 def target_loss(logits: Tensor, weights: Tensor, gate: Tensor, targets: Tensor, node_outputs: Tensor) -> Tensor:
     """-sum log P(y_t), from the target's probability alone. `node_outputs` is (T, L)."""
     generable = logits.shape[-1]
-    generated: Tensor = _SoftmaxAt.apply(logits, targets.clamp(max=generable - 1)[:, None])[:, 0] * (
-        targets < generable
-    )
+    columns = targets.clamp(max=generable - 1)[:, None]
+    generated: Tensor = _SoftmaxAt.apply(logits, columns)[:, 0] * (targets < generable)  # type: ignore[no-untyped-call]
     copied = (weights * (node_outputs == targets[:, None])).sum(-1)
     probability = gate[:, 0].sigmoid() * generated + (-gate[:, 0]).sigmoid() * copied
     return -(probability + _SMALLEST_PROBABILITY).log().masked_fill(targets == PAD, 0).sum()

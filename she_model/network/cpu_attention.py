@@ -1,6 +1,6 @@
-"""Attention for the CPU, where torch's fused kernel has no dropout, a slow backward pass, and a high cost for each head.
+"""Attention for the CPU, where torch's fused kernel has no dropout, a slow backward pass and a high cost per head.
 
-It works on a few functions at a time, so that their scores stay in the processor's cache from one operation to the next.
+It works on a few functions at a time, so that their scores stay in the processor's cache between operations.
 """
 
 from typing import Any
@@ -58,5 +58,5 @@ class _Attention(torch.autograd.Function):
 
 def cpu_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, rate: float) -> Tensor:
     """The same as `scaled_dot_product_attention`, for (B, H, N, D) inputs and a bias with four dimensions."""
-    output: Tensor = _Attention.apply(queries, keys, values, bias, rate)
+    output: Tensor = _Attention.apply(queries, keys, values, bias, rate)  # type: ignore[no-untyped-call]
     return output

@@ -66,7 +66,7 @@ class _Decoding(Decoding):
         logits, weights, gate = model.copying(
             states, inputs, self.words, self.encoded, self.padding, model.embedding.words
         )
-        self.copied = weights * (-gate).sigmoid()
+        self.copied: Tensor = weights * (-gate).sigmoid()
         return distribution(logits, gate, self.copied, self.node_outputs)
 
     def copy_probability(self, parents: Tensor, outputs: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ _MIN_STEPS_PER_PASS = 40
 _MEASURED_SHARE = 0.007
 _MEASURED_STEPS = (2, 100)
 # A run meets new shapes all along, which the timed steps never do.
-_FIRST_TIME_ALLOWANCE = 1.08
+_FIRST_TIME_ALLOWANCE = 1.04
 _MIN_STEPS_BETWEEN_VALIDATIONS = 200
 
 

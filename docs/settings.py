@@ -1,0 +1,27 @@
+"""Writes the table of settings: `python docs/settings.py > docs/settings.md`."""
+
+import json
+
+from schemas.presets import PRESETS
+from schemas.settings import FIELDS
+
+print("""# Settings
+
+A run starts from a preset. `--config FILE` changes it, then `--set key=value`, then options such as `--minutes`.
+An unknown setting is an error. A run's `config.toml` holds all of its settings, and is a valid `--config` file.
+
+```toml
+preset = "quick"
+
+[search]
+beam = 2
+```
+
+`python docs/settings.py` writes this table from the code.
+""")
+print(f"| Setting | {' | '.join(f'`{name}`' for name in PRESETS)} | Meaning |")
+print("|---" * (len(PRESETS) + 2) + "|")
+for key, field in FIELDS.items():
+    values = " | ".join(json.dumps(preset.flat()[key]) for preset in PRESETS.values())
+    choices = f" One of: {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
+    print(f"| `{key}` | {values} | {field.metadata['doc']}{choices} |")

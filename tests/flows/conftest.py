@@ -1,0 +1,26 @@
+import pytest
+
+from flows.jobs.request import Request
+from flows.jobs.stages import STAGES
+from flows.jobs.workspace import Run, Workspace
+from she_model.metrics import meteor_jar
+from tests.support import TINY
+
+
+@pytest.fixture(scope="session")
+def run_stages():
+    """The whole job in this process, without Prefect, and without the Meteor jar's seconds."""
+
+    def run(folder, source, publish=None, **settings):
+        changes = TINY | {key.replace("__", "."): value for key, value in settings.items()}
+        request, handover = (
+            Request([str(source)], str(folder / "workspace"), settings=changes, publish=publish).checked(),
+            {},
+        )
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
+            for stage in STAGES.values():
+                handover = stage(request, handover)
+        return Run(Workspace(request.workspace), handover["run_id"])
+
+    return run
