@@ -1,8 +1,11 @@
 """The Prefect flows: thin shells around `jobs/stages.py`."""
 
 import json
+import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +14,7 @@ from flows.server import PRIVACY
 if "prefect" not in sys.modules:
     os.environ.update(PRIVACY | {name: os.environ[name] for name in PRIVACY if name in os.environ})
 
-from prefect import Flow, task
+from prefect import Flow, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
@@ -37,6 +40,25 @@ class _DiscreetFlow(Flow[Any, Any]):
         return public
 
 
+@contextmanager
+def _logs_in_prefect() -> Iterator[None]:
+    """Passes the jobs' log to the task's own, which the server keeps."""
+    log, task_log = logging.getLogger("she"), get_run_logger()
+
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            task_log.log(record.levelno, record.getMessage())
+
+    log.setLevel(log.level or logging.INFO)
+    log.addHandler(handler := Forward())
+    propagated, log.propagate = log.propagate, False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.propagate = propagated
+
+
 def _may_pass(_task: object, _task_run: object, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError | ConnectionError | TimeoutError)
 
@@ -49,7 +71,8 @@ def _may_pass(_task: object, _task_run: object, state: State[Any]) -> bool:
     retry_condition_fn=_may_pass,
 )
 def _stage_task(name: str, request: Request, before: Handover) -> Handover:
-    return STAGES[name](request, before)
+    with _logs_in_prefect():
+        return STAGES[name](request, before)
 
 
 def _run_here(name: str, request: Request, before: Handover) -> Handover:

@@ -44,7 +44,7 @@ def _text(node: Node) -> str:
 
 @cache
 def _query(language: Language) -> Query:
-    comments = {kind.name for kind in kinds_of(language) if kind.role is Role.COMMENT and kind.name[0] != "_"}
+    comments = {name for role, name, _ in kinds_of(language) if role is Role.COMMENT and name[0] != "_"}
     groups = {
         "function": language.functions,
         "class": language.classes,

@@ -33,9 +33,11 @@ class Guard:
 
     def __init__(self, marker: int, fatal: set[int]) -> None:
         self._marker, self._fatal, self._parent = marker, fatal, os.getppid()
-        self._input = _NO_INPUT
+        self._input, self._usual_memory = _NO_INPUT, resource.getrlimit(resource.RLIMIT_DATA)
 
-    def _mark(self, index: int, seconds: float) -> None:
+    def _mark(self, index: int, seconds: float, memory: int) -> None:
+        with suppress(ValueError):  # The limit is lower already, or the system has none.
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, self._usual_memory[1]))
         os.pwrite(self._marker, index.to_bytes(8, signed=True), 0)
         # Processor time, so that a busy machine gives the same rows as an idle one.
         signal.setitimer(signal.ITIMER_PROF, seconds)
@@ -46,12 +48,12 @@ class Guard:
         self._input += 1
         if self._input in self._fatal:
             raise Rejected(Reason.PARSER_FAILED)
-        self._mark(self._input, MAX_PARSE_SECONDS)
+        self._mark(self._input, MAX_PARSE_SECONDS, MAX_PARSE_MEMORY)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is MemoryError:
             os.abort()
-        self._mark(_NO_INPUT, 0)
+        self._mark(_NO_INPUT, 0, self._usual_memory[0])
 
 
 class _Child:
@@ -126,8 +128,6 @@ def release_children() -> None:
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError):  # The limit is lower already, or the system has none.
-        resource.setrlimit(resource.RLIMIT_DATA, (MAX_PARSE_MEMORY, MAX_PARSE_MEMORY))
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     requests = os.fdopen(0, "rb")

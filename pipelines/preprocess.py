@@ -44,6 +44,7 @@ def _scratch_folder(path: Path) -> Iterator[Path]:
     try:
         yield path
     finally:
+        release_children()
         shutil.rmtree(path, ignore_errors=True)
 
 
@@ -60,10 +61,7 @@ def _stage_corpus(
     units = {unit.key: unit for unit in corpus.units}
     new = [unit for key, unit in units.items() if key not in staged]
     log.info("Parsing %s of %s files or ranges of rows.", f"{len(new):,}", f"{len(units):,}")
-    try:
-        runner.for_each(staging.stage_batch, staging.batches_of(new, stage, runner.workers), "parsing")
-    finally:
-        release_children()
+    runner.for_each(staging.stage_batch, staging.batches_of(new, stage, runner.workers), "parsing")
     for keys, held in shards.items():
         if held.isdisjoint(units):
             keys.unlink()

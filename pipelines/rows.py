@@ -68,9 +68,9 @@ def decode_source(content: bytes) -> bytes:
 
 
 def is_generated(source: bytes) -> bool:
-    header = _LEADING_COMMENTS.match(source[:3000])
+    header = b"generated" in source[:3000].lower() and _LEADING_COMMENTS.match(source[:3000])
     minified = len(source) > _MINIFIED_LINE_LENGTH * (source.count(b"\n") + 20)
-    return minified or bool(header and b"enerated" in header[0].lower() and _GENERATED.search(header[0]))
+    return minified or bool(header and _GENERATED.search(header[0]))
 
 
 def function_columns(function: Function, language: Language) -> dict[str, Any]:
@@ -96,10 +96,12 @@ def function_columns(function: Function, language: Language) -> dict[str, Any]:
 
 
 def _documented(columns: dict[str, Any], comment: str, summary: str, reference: str = "") -> dict[str, Any]:
-    summary = redact(summary)
-    reference = " ".join(redact(reference).lower().split()) or reference_of(summary)
+    redacted = redact(comment)
+    summary = summary if redacted == comment else redact(summary)
+    reference = " ".join((redacted if reference == comment else redact(reference)).lower().split())
+    reference = reference or reference_of(summary)
     identity = key_of(columns["language"], str(columns["exact_key"]), reference)
-    return columns | {"id": f"{identity:016x}", "comment": redact(comment), "summary": summary, "reference": reference}
+    return columns | {"id": f"{identity:016x}", "comment": redacted, "summary": summary, "reference": reference}
 
 
 def read_source(content: bytes, language: Language) -> Iterator[Outcome]:

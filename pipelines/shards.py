@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipelines.guard import Guard, guarded
 from pipelines.staging import BLOCK_ROWS, rows_path
 from schemas.dataset import ROW
 from schemas.files import atomic_file
@@ -45,7 +46,7 @@ def _staged_rows(plan: pa.Table, stage: Path) -> pa.Table:
     return pa.Table.from_batches([pa.concat_batches(runs)])
 
 
-def write_shard(order: ShardOrder) -> None:
+def _write(_: Guard, order: ShardOrder) -> None:
     plan = pa.ipc.open_file(order.plan.read_bytes()).read_all()
     staged = _staged_rows(plan, order.stage)
     table = pa.table([(plan if name in plan.column_names else staged)[name] for name in ROW.names], schema=ROW)
@@ -58,3 +59,8 @@ def write_shard(order: ShardOrder) -> None:
         "languages": {entry["values"]: entry["counts"] for entry in table["language"].value_counts().to_pylist()},
     }
     order.tally.write_text(json.dumps(tally))
+
+
+def write_shard(order: ShardOrder) -> None:
+    """In a child, like parsing, so that no one process grows with the number of workers."""
+    guarded(_write, order)

@@ -100,8 +100,9 @@ def _outcomes(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Outcome]]:
 
 
 def _stage(guard: Guard, batch: StagingBatch) -> None:
-    # Nothing here makes cycles worth the collector's frequent passes over the growing lists.
-    gc.set_threshold(100_000)
+    # Parsing makes no cycles, and the collector's passes over the growing lists would cost a sixth of its time.
+    gc.disable()
+    gc.collect(0)
     shard = key_of(*(str(unit.key) for unit in batch.units))
     keys: list[dict[str, Any]] = []
     pending: list[dict[str, Any]] = []

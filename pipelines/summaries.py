@@ -76,6 +76,8 @@ _ABBREVIATION = re.compile(
 )
 
 _INHERITED = re.compile(r"\{?[@\\]inherit_?doc|<inheritdoc|[@\\]copydoc|\(non-Javadoc\)", re.IGNORECASE)
+# Much quicker than the whole pattern, and it rules out nearly every comment.
+_LICENCE_HINT = re.compile("right|licen|granted|free soft")
 _LICENCE = re.compile(
     r"^[^\w@]*copyright\b.{0,12}(\(c\)|©|\d{4})|SPDX-License|all rights reserved|licen[sc]ed (under|to the)|\A@license"
     r"|permission is hereby granted|is free software|governed by .{0,20}licen[sc]e",
@@ -158,7 +160,8 @@ def _without_markup(text: str) -> str:
     if "<" in text:
         text = _XML_REFERENCE.sub(lambda reference: reference[1].translate(_SHIELD), text)
         text = _HTML_TAG.sub(lambda tag: " " if tag[0].lower().startswith("<br") else "", text)
-    text = _LIGHT_MARKUP.sub(lambda markup: markup[markup.lastindex or 0], text)
+    if any(map(text.__contains__, "[*+@\\%")):
+        text = _LIGHT_MARKUP.sub(lambda markup: markup[markup.lastindex or 0], text)
     # Without its semicolon, `&copy` is more likely code than an entity.
     return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
 
@@ -192,7 +195,7 @@ def summary_of(comment: str, function_name: str = "") -> str:
     head = text[:_READ_CHARACTERS].strip()
     if _INHERITED.match(head) or (words < 2 and _INHERITED.search(head)):
         raise Rejected(Reason.INHERITED)
-    if _LICENCE.search(head[:400]):
+    if _LICENCE_HINT.search(head[:400].lower()) and _LICENCE.search(head[:400]):
         raise Rejected(Reason.LICENCE)
     if _PLACEHOLDER.match(summary) or _PLACEHOLDER.match(head[:20]):
         raise Rejected(Reason.PLACEHOLDER)

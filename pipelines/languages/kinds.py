@@ -3,7 +3,6 @@
 import re
 from enum import IntEnum
 from functools import cache
-from typing import NamedTuple
 
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import grammar_of
@@ -24,10 +23,8 @@ class Role(IntEnum):
     STATEMENT = 8  # A wrapper that passes its type to its child.
 
 
-class Kind(NamedTuple):
-    role: Role
-    name: str
-    type: int
+# A role, the grammar's name and a node type. The graph builder unpacks a plain tuple of plain numbers fastest.
+Kind = tuple[Role, str, int]
 
 
 COMMENT = re.compile(r".*comment")
@@ -68,7 +65,7 @@ _NAMED_KINDS = [
         r"|(call|navigation)_suffix|concatenated_string|line_continuation|empty_statement|attribute_group"
         r"|directly_assignable_expression|block_body|literal_element|self_parameter|variable_declaration",
     ),
-    (Role.BRANCH, NodeType.ANNOTATION, r"(marker_)?annotation|decorator|attribute_(list|item)"),
+    (Role.BRANCH, NodeType.ANNOTATION, r"(marker_)?annotation|decorator|attribute_list|(inner_)?attribute_item"),
     (Role.BRANCH, NodeType.FUNCTION, r"lambda\w*|closure_expression|func_literal|anonymous_\w+|arrow_function"),
     (Role.BRANCH, NodeType.PARAMETER, r"\w*parameter\w*"),
     (Role.BRANCH, NodeType.BLOCK, r"\w*(block|body)|body_statement|compound_statement|then"),
@@ -92,23 +89,24 @@ _NAMED_KINDS = [
 def _classify(name: str, named: bool, language: Language) -> Kind:
     if not named:
         if name in _SYMBOLS or name in _IMPLIED or not name.strip():
-            return Kind(Role.SYMBOL, name, NodeType.OPERATOR)
+            return (Role.SYMBOL, name, NodeType.OPERATOR)
         if name[0].isalpha():
-            return Kind(Role.KEYWORD, name, NodeType.KEYWORD)
-        return Kind(Role.OPERATOR, name, NodeType.OPERATOR)
+            return (Role.KEYWORD, name, NodeType.KEYWORD)
+        return (Role.OPERATOR, name, NodeType.OPERATOR)
     if name in language.functions:
-        return Kind(Role.BRANCH, name, NodeType.FUNCTION)
+        return (Role.BRANCH, name, NodeType.FUNCTION)
     if language.name == "ruby" and name.endswith("_modifier"):  # `x if y`, where other grammars mean `public`.
-        return Kind(Role.BRANCH, name, NodeType.STATEMENT)
+        return (Role.BRANCH, name, NodeType.STATEMENT)
     role, node_type = next(entry[:2] for entry in _NAMED_KINDS if re.fullmatch(entry[2], name))
-    return Kind(role, name, node_type)
+    return (role, name, node_type)
 
 
 @cache
 def kinds_of(language: Language) -> list[Kind]:
     """Indexed by a node's `kind_id`."""
     grammar = grammar_of(language)
-    return [
+    kinds = (
         _classify(grammar.node_kind_for_id(index) or "", grammar.node_kind_is_named(index), language)
         for index in range(grammar.node_kind_count)
-    ]
+    )
+    return [(role, name, int(node_type)) for role, name, node_type in kinds]

@@ -322,7 +322,7 @@ def test_tsx_files_use_their_own_grammar():
 
 def test_a_php_row_without_its_tag_is_parsed_as_php():
     (outcome,) = read_record(Record("function f($a) { return $a; }", "Gives it back.", language="php"))
-    assert outcome.columns["node_values"][1:] == [
+    assert outcome.columns["node_values"][1:] == (
         "f",
         "formal_parameters",
         "simple_parameter",
@@ -330,7 +330,7 @@ def test_a_php_row_without_its_tag_is_parsed_as_php():
         "compound_statement",
         "return_statement",
         "a",
-    ]
+    )
 
 
 @pytest.mark.parametrize(

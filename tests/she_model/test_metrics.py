@@ -21,9 +21,28 @@ from she_model.metrics.scoring import METRICS, WITHOUT_JAR, Scored, available_me
 from she_model.references import name_summaries, nearest_summaries
 from tests.support import DATA, needs_data
 
-WORDS = (
-    ["the", "a", "get", "gets", "obtain", "return", "returns", "give", "big", "large", "file", "files", "list", "cars", "auto", "start", "begin", "geese", "goose", "."]
-)
+WORDS = [
+    "the",
+    "a",
+    "get",
+    "gets",
+    "obtain",
+    "return",
+    "returns",
+    "give",
+    "big",
+    "large",
+    "file",
+    "files",
+    "list",
+    "cars",
+    "auto",
+    "start",
+    "begin",
+    "geese",
+    "goose",
+    ".",
+]
 
 
 def sentences(seed, count=300):
