@@ -47,6 +47,8 @@ class Graph(NamedTuple):
     tokens: list[str]
     identifier_tokens: list[int]
     calls: list[str]
+    # The token at which each indented block ends, in a language whose tokens don't show it.
+    block_ends: list[int]
 
 
 @lru_cache(maxsize=100_000)
@@ -100,6 +102,7 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
     tokens: list[str] = []
     identifier_tokens: list[int] = []
     calls: list[str] = []
+    block_ends: list[int] = []
     edits: list[tuple[int, int, str]] = []
 
     def add_text(start: int, end: int, kind: str, parent: int) -> None:
@@ -160,6 +163,8 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
                     visit(children, kind, index, depth + 1)
                 elif text := source[node.start_byte : node.end_byte].decode().strip():
                     tokens.append(text)
+                if has_docstrings and kind == "block":
+                    block_ends.append(len(tokens))
                 if len(labels) == index + 1 and node_type not in _KEPT_WHEN_EMPTY:
                     del labels[-1], parents[-1]
             elif role is _OPERATOR:
@@ -194,7 +199,8 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
         visit = None  # type: ignore[assignment]
     values, types, kinds = zip(*labels[:MAX_NODES], strict=True)
     code = _edited_code(root, source, edits)
-    return Graph(values, types, kinds, parents[:MAX_NODES], len(labels), code, tokens, identifier_tokens, calls)
+    nodes = values, types, kinds, parents[:MAX_NODES], len(labels)
+    return Graph(*nodes, code, tokens, identifier_tokens, calls, block_ends)
 
 
 def _edited_code(root: Node, source: bytes, edits: list[tuple[int, int, str]]) -> str:

@@ -19,8 +19,8 @@ def key_of(*parts: str) -> int:
 
 
 def exact_key(graph: Graph) -> int:
-    """Equal for functions that differ only in white space and comments."""
-    return key_of(*graph.tokens)
+    """Equal for functions that differ only in comments, and in white space that has no meaning."""
+    return key_of(*graph.tokens, *map(str, graph.block_ends))
 
 
 def near_key(graph: Graph, name: str) -> int:

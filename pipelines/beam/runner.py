@@ -22,12 +22,13 @@ _THREADS_PER_WORKER = 4
 
 @dataclass
 class _LocalJob:
+    calls: list[bytes]
     slots: threading.Semaphore
     progress: Progress
     errors: list[Exception] = field(default_factory=list)
 
 
-# Beam pickles a step's arguments, so steps that share this process find their job by its name.
+# Beam copies a pipeline's items and arguments for each thread, so steps in this process look their work up here.
 _local_jobs: dict[str, _LocalJob] = {}
 
 
@@ -36,13 +37,13 @@ def _run(call: bytes) -> None:
     function(item)
 
 
-def _run_locally(call: bytes, job_name: str) -> None:
+def _run_locally(index: int, job_name: str) -> None:
     if (job := _local_jobs.get(job_name)) is None:
         return
     with job.slots:
         if job_name in _local_jobs and not job.errors:
             try:
-                _run(call)
+                _run(job.calls[index])
                 job.progress.advance()
             except Exception as error:
                 job.errors.append(error)
@@ -121,10 +122,12 @@ class BeamRunner:
         threads = min(len(calls), self.workers * _THREADS_PER_WORKER)
         options = [f"--direct_num_workers={threads}", "--direct_running_mode=in_memory", *self.options]
         job_name = uuid.uuid4().hex
-        job = _local_jobs[job_name] = _LocalJob(threading.Semaphore(self.workers), Progress(activity, len(calls)))
+        job = _local_jobs[job_name] = _LocalJob(
+            calls, threading.Semaphore(self.workers), Progress(activity, len(calls))
+        )
         try:
             with beam.Pipeline(FnApiRunner(), options=beam.options.pipeline_options.PipelineOptions(options)) as p:
-                p | beam.Create(calls) | activity >> beam.Map(_run_locally, job_name)
+                p | beam.Create(range(len(calls))) | activity >> beam.Map(_run_locally, job_name)
         finally:
             del _local_jobs[job_name]
         if job.errors:

@@ -27,6 +27,7 @@ CHECKPOINTS = 12
 CHECKPOINT_SECONDS = 480
 # Loss scaling may skip about 16 steps in a row while it finds its scale.
 MAX_BAD_STEPS = 25
+MAX_BAD_LAST_STEPS = 3
 _CURVE_POINTS = 100
 _MAX_STEPS_PER_POINT = 200
 
@@ -93,7 +94,8 @@ class Trainer:
         self._count_time(training=True)
         loss, words, _ = processes.summed(tally.clone()).tolist()
         tally[:BAD_STEPS_IN_A_ROW] = 0
-        if tally[BAD_STEPS_IN_A_ROW] >= min(MAX_BAD_STEPS, self.plan["steps"]):
+        allowed = MAX_BAD_STEPS if state.step < self.plan["steps"] else min(MAX_BAD_LAST_STEPS, state.step)
+        if tally[BAD_STEPS_IN_A_ROW] >= allowed:
             raise SheError(
                 f"The loss is not finite at step {state.step}, and has not been for some time. "
                 "Lower train.learning_rate, or set hardware.precision=float32."

@@ -41,7 +41,10 @@ class Stepper:
 
     def _collate(self, rows: pa.RecordBatch) -> Batch:
         batch = make_batch(rows, self.vocabulary, self.settings.model.max_nodes, self.settings.train.max_words)
-        return batch.pinned() if self.hardware.device.type == "cuda" else batch
+        if self.hardware.device.type != "cuda":
+            return batch
+        with torch.cuda.device(self.hardware.device):  # The feeding thread would otherwise use the first GPU.
+            return batch.pinned()
 
     def prepare(self, rows: pa.RecordBatch) -> Prepared:
         groups = BatchSize(0, _CPU_PIECE_NODES, self.settings.model.max_nodes).groups(rows)

@@ -82,7 +82,7 @@ ORIGINAL = "def total(items, key):\n    result = sum(key(x) for x in items)\n   
 
 
 def test_the_keys_in_ledgers_never_change():
-    assert python_keys(ORIGINAL) == (7446885224745959950, 2258133851791810670)
+    assert python_keys(ORIGINAL) == (2688539312583874371, 2258133851791810670)
 
 
 @pytest.mark.parametrize(
@@ -107,3 +107,8 @@ def test_what_counts_as_a_duplicate(changes, exact, near):
 def test_a_long_function_under_another_name_is_a_duplicate():
     long = ORIGINAL + " + other.value * 2" * 6
     assert python_keys(long)[1] == python_keys(long.replace("total", "renamed"))[1]
+
+
+def test_indentation_that_changes_the_meaning_makes_another_function():
+    code = "def f(a):\n    if a:\n        g()\n    h()"
+    assert python_keys(code)[0] != python_keys(code.replace("h()", "    h()"))[0]

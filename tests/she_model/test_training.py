@@ -131,6 +131,12 @@ def test_a_loss_that_is_not_finite_reaches_no_checkpoint(dataset, tmp_path, bad_
     assert all(tensor.isfinite().all() for tensor in safetensors.torch.load_file(tmp_path / "checkpoint").values())
 
 
+def test_a_short_run_that_diverges_leaves_no_model(dataset, tmp_path):
+    with pytest.raises(SheError, match="not finite"):
+        train(Workspace(tmp_path), dataset, tiny_settings(train__steps=8, train__learning_rate=1e30))
+    assert not list(tmp_path.glob("runs/*/model"))
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(dataset, tmp_path):
     checkpoint = tmp_path / "checkpoint"
     fit(dataset, new_stepper(dataset), 2, checkpoint=checkpoint)
