@@ -26,9 +26,10 @@ HISTORY = pa.schema(
 
 def history(workspace: Workspace, series: str | None = None) -> pa.Table:
     """A row for each run that has a model, oldest first. A run that is not evaluated has null scores."""
-    records = {name: Series(workspace, name).record() for name in workspace.series_names()}
+    runs = [run for run in workspace.runs(series) if run.is_trained]
+    records = {name: Series(workspace, name).record() for name in {run.series for run in runs}}
     rows = []
-    for run in (run for run in workspace.runs(series) if run.is_trained):
+    for run in runs:
         record, training, model = records[run.series], run.training(), run.settings.model.name
         decision, splits = record["decisions"].get(run.id), run.record["dataset"]["splits"]
         row = {

@@ -55,7 +55,7 @@ def _recognise(location: Location, settings: DataSettings) -> Iterator[Contents]
         return {"source": location.source, "layout": layout, "revision": location.revision}
 
     if location.files:
-        found = list(locate_files(location.root, location.files, location.repo))
+        found = list(locate_files(location.root, location.files, location.repo, settings.exclude))
     else:
         found = list(walk(location.root, location.repo, settings.exclude, downloaded=location.downloaded))
     code = [each for each in found if each.reason or language_of_file(each.path)]
@@ -63,14 +63,14 @@ def _recognise(location: Location, settings: DataSettings) -> Iterator[Contents]
     layouts = published.recognise([file for file in others if published.PUBLISHED_FILE.search(file.name)])
     table_files = [] if layouts else [file for file in others if tables.TABLE_FILE.search(file.name)]
     readable = [each.location for each in code if not each.reason]
-    if readable and not location.files:
+    if readable:
         # A download has a few scripts beside its corpus, and a repository has a few fixtures beside its code.
         named_alike = [file for file in table_files if _CODESEARCHNET_FILE.fullmatch(file.name)]
         table_files = [file for file in named_alike if _holds_code(file, settings, "docstring_tokens")]
         corpus_files = [*table_files, *itertools.chain(*layouts.values())]
         if corpus_files and _size(corpus_files) < _size(readable):
             layouts, table_files = {}, []
-    elif not location.files:
+    elif not location.is_named_file:
         table_files = [file for file in table_files if _holds_code(file, settings)]
 
     def name(file: Path) -> str:
@@ -83,7 +83,7 @@ def _recognise(location: Location, settings: DataSettings) -> Iterator[Contents]
             yield Contents(record(layout.name), unjoined=files)
     if table_files:
         yield Contents(record("table"), tables={name(f): _table_records(f, location, settings) for f in table_files})
-    if not (layouts or table_files) or (location.files and code):
+    if not (layouts or table_files):
         if settings.language:
             wanted = language_named(settings.language).name
             code = [each for each in code if (of := language_of_file(each.path)) is None or of.name == wanted]
@@ -127,6 +127,6 @@ def contents_of(sources: Sequence[str], downloads: Path, settings: DataSettings)
         held = [each for location in locate(source, downloads) for each in _recognise(location, settings)]
         if not any(each.files or each.tables or each.unjoined for each in held):
             wanted = f"{settings.language} code" if settings.language else "code in a language that SHE reads"
-            raise SheError(f"{source} holds no {wanted}, and no corpus. See docs/corpora.md for what a source can be.")
+            raise SheError(f"{source} holds no {wanted}, and no corpus. For a table, name its --code-column.")
         contents += held
     return _join(contents)

@@ -82,19 +82,25 @@ def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def locate_files(root: Path, files: Sequence[Path], repo: str) -> Iterator[Found]:
-    """Files that the user named, to which no rule for skipping applies."""
+def _exclusions(patterns: Sequence[str]) -> GitIgnoreSpec:
+    if bad := [pattern for pattern in patterns if not _is_pattern(pattern)]:
+        raise SheError(f"--exclude {bad[0]} is not a valid .gitignore pattern.")
+    return _spec(iter(patterns))
+
+
+def locate_files(root: Path, files: Sequence[Path], repo: str, exclude: Sequence[str]) -> Iterator[Found]:
+    """Files that the user named or matched with a glob, which only their own `exclude` can skip."""
+    excluded = _exclusions(exclude)
     for file in files:
-        scope = _enclosing_scope(file)
-        path = scope.prefix[:-1] if scope else file.relative_to(root).as_posix()
-        yield Found(str(file), _printable(scope.repo if scope else repo), _printable(path))
+        scope, below_root = _enclosing_scope(file), file.relative_to(root).as_posix()
+        repository, path = (scope.repo, scope.prefix[:-1]) if scope else (repo, below_root)
+        reason = Reason.EXCLUDED if excluded.match_file(below_root) else None
+        yield Found(str(file), _printable(repository), _printable(path), reason)
 
 
 def walk(root: Path, repo: str, exclude: Sequence[str], *, downloaded: bool = False) -> Iterator[Found]:
     """Every file below `root`. Links are never followed, so the walk cannot loop or leave the folder."""
-    if bad := [pattern for pattern in exclude if not _is_pattern(pattern)]:
-        raise SheError(f"--exclude {bad[0]} is not a valid .gitignore pattern.")
-    excluded = _spec(iter(exclude))
+    excluded = _exclusions(exclude)
     enclosing = None if downloaded or (root / ".git").exists() else _enclosing_scope(root)
     pending = [(root, "", enclosing or _Scope(repo, ""))]
     while pending:

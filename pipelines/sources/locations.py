@@ -4,6 +4,7 @@ import glob
 import hashlib
 import itertools
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -15,16 +16,19 @@ from schemas.credentials import reveal, scrub
 from schemas.errors import SheError, TransientError
 from schemas.files import atomic_folder, digest
 
+_STALLED_SECONDS = 120
+
 
 @dataclass(frozen=True)
 class Location:
     source: str
     root: Path
     repo: str
-    # Files that were named one by one. Without any, the whole of `root` is read.
+    # A file that was named, or those that a glob matched. Without any, the whole of `root` is read.
     files: tuple[Path, ...] = ()
     revision: str | None = None
     downloaded: bool = False
+    is_named_file: bool = False
 
 
 def is_remote(source: str) -> bool:
@@ -62,13 +66,21 @@ def _fixed_part(pattern: str) -> PurePosixPath:
     return PurePosixPath(*itertools.takewhile(lambda part: not glob.has_magic(part), PurePosixPath(pattern).parts))
 
 
+def _web_options() -> dict[str, object]:
+    import aiohttp
+
+    # By default a download ends after five minutes, however well it is going, and ignores the user's proxy.
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=_STALLED_SECONDS, sock_read=_STALLED_SECONDS)
+    return {"client_kwargs": {"timeout": timeout, "trust_env": True}}
+
+
 def _download(source: str, folder: Path) -> Path:
     import fsspec
 
     try:
-        filesystem, path = fsspec.url_to_fs(reveal(source))
-        single = source.startswith(("http://", "https://")) or filesystem.isfile(path)
-        if single:
+        is_web = source.startswith(("http://", "https://"))
+        filesystem, path = fsspec.url_to_fs(reveal(source), **(_web_options() if is_web else {}))
+        if is_web or filesystem.isfile(path):
             name = PurePosixPath(source).name
             copies = {path: PurePosixPath(name)}
         else:
@@ -95,8 +107,9 @@ def _download(source: str, folder: Path) -> Path:
 def _unpacked(source: str, archive: Path, downloads: Path) -> Location:
     with archive.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    root = downloads / checksum[:16]
+    root = downloads / f"unpacked-{digest(str(archive))}" / checksum[:16]
     if not root.exists():
+        shutil.rmtree(root.parent, ignore_errors=True)  # What the archive held before.
         unpack(archive, root)
     # The top folder of a release names its version, which would change every path.
     if len(top := list(root.iterdir())) == 1 and top[0].is_dir():
@@ -128,4 +141,5 @@ def locate(source: str, downloads: Path) -> Iterator[Location]:
     if files:
         named_alone = remote or os.path.exists(source)
         root = files[0].parent if named_alone else Path(_fixed_part(source))
-        yield Location(name, root, files[0].name if named_alone else root.name, tuple(files), downloaded=remote)
+        repo = files[0].name if named_alone else root.name
+        yield Location(name, root, repo, tuple(files), downloaded=remote, is_named_file=named_alone)

@@ -139,6 +139,20 @@ def test_globs(tmp_path, plain):
     ]
 
 
+def test_a_glob_honours_exclude_and_passes_over_stray_tables(tmp_path):
+    source = write_files(write_corpus(tmp_path / "source", files=4), {"package.json": '{"name": "x"}'})
+    counts = build(tmp_path, source / "*", exclude=["module_0.py"]).manifest["counts"]
+    assert counts == {"read": 16, "kept": 15, "rejected": {"excluded": 1}}
+
+
+def test_an_archive_that_changes_leaves_no_old_copy(tmp_path):
+    for files in (3, 4):
+        with tarfile.open(tmp_path / "code.tar", "w") as archive:
+            archive.add(write_corpus(tmp_path / "source", files), "source")
+        assert build(tmp_path, tmp_path / "code.tar").manifest["counts"]["kept"] == 5 * files
+    assert len(list((tmp_path / "workspace").rglob("module_0.py"))) == 1
+
+
 def test_an_fsspec_folder(tmp_path, plain):
     source, expected = plain
     fsspec.filesystem("memory").put(str(source), "/bucket/project", recursive=True)
