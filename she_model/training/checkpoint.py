@@ -21,7 +21,10 @@ Weights = dict[str, Tensor]
 def save_tensors(path: Path, tensors: Weights, metadata: dict[str, str] | None = None) -> None:
     with atomic_file(path) as scratch:
         try:
+            scratch.touch()
+            usual_mode = scratch.stat().st_mode
             safetensors.torch.save_file(tensors, scratch, metadata)
+            scratch.chmod(usual_mode)  # safetensors would hide the file from others who share the workspace.
         except safetensors.SafetensorError as error:
             raise SheError(f"Cannot write {path}: {error}. Free some space and run the same command again.") from error
 
