@@ -27,6 +27,7 @@ TINY = {
     "model.feed_forward": 48,
     "model.decoder_layers": 1,
     "model.min_count": 5,
+    "model.dropout": 0.1,
     "train.batch_rows": 16,
     "train.learning_rate": 0.01,
     "train.validations": 2,

@@ -71,7 +71,7 @@ def _validation_seconds(stepper: Stepper, rows: pa.RecordBatch | None) -> float:
     started = time.perf_counter()
     _validation_bleu(stepper, sample, SearchSettings(max_words=round(words) + 1))
     # A larger sample has batches of more even length, which cost less for each row.
-    return float((time.perf_counter() - started) * (len(rows) / len(sample)) ** 0.7)
+    return float((time.perf_counter() - started) * (len(rows) / len(sample)) ** 0.8)
 
 
 @contextmanager

@@ -18,10 +18,10 @@ from she_model.training.stepper import Stepper
 _CPU_BATCH_NODES = 2000
 # Larger batches would leave a small corpus too few steps to learn from.
 _MIN_STEPS_PER_PASS = 40
-_MEASURED_SHARE = 0.007
+_MEASURED_SHARE = 0.012
 _MEASURED_STEPS = (2, 100)
 # A run meets new shapes all along, which the timed steps never do.
-_FIRST_TIME_ALLOWANCE = 1.04
+_FIRST_TIME_ALLOWANCE = 1.08
 _MIN_STEPS_BETWEEN_VALIDATIONS = 200
 
 
