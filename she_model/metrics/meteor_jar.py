@@ -42,7 +42,9 @@ def _statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats
 
     lines = [f"SCORE ||| {field(r)} ||| {field(p)}\n" for p, r in zip(predictions, references, strict=True)]
     java = ["java", "-Xmx2G", "-XX:+UseParallelGC", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-jar", str(_jar())]
-    command = [*java, "-", "-", "-stdio", "-l", "en", "-norm"]
+    # Left to find its own paraphrases, the jar fails in a folder whose name has a space.
+    paraphrases = Path(str(_jar())).parent / "data" / "paraphrase-en.gz"
+    command = [*java, "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(paraphrases)]
     done = subprocess.run(command, input="".join(lines), capture_output=True, encoding="utf-8")
     rows = done.stdout.splitlines()
     if done.returncode or len(rows) != len(lines):

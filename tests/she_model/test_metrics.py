@@ -16,6 +16,7 @@ from nltk.translate.meteor_score import single_meteor_score
 from flows.jobs.score import score_files
 from schemas.graph import NodeType
 from she_model import references
+from she_model.metrics import meteor_jar
 from she_model.metrics.meteor import wordnet_folder
 from she_model.metrics.scoring import METRICS, WITHOUT_JAR, Scored, available_metrics, score_systems
 from she_model.references import name_summaries, nearest_summaries
@@ -101,6 +102,13 @@ def test_an_empty_prediction_scores_zero_and_a_perfect_one_a_hundred():
     scored = score_systems({"empty": [""], "perfect": [reference]}, [reference], available_metrics())
     assert set(scored["empty"].scores().values()) == {0}
     assert scored["perfect"].scores() == pytest.approx(dict.fromkeys(available_metrics(), 100), abs=0.05)
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="Java is not on the PATH")
+def test_the_jar_works_from_a_path_with_a_space(tmp_path, monkeypatch):
+    folder = shutil.copytree(meteor_jar._jar().parent, tmp_path / "my tools")
+    monkeypatch.setattr(meteor_jar, "_jar", lambda: folder / "meteor-1.5.jar")
+    assert scores(["a big car"], ["a large auto"], ["meteor_1_5"])["meteor_1_5"] == pytest.approx(100 * 1.45 / 1.75)
 
 
 def test_without_java_the_other_metrics_remain(monkeypatch):
