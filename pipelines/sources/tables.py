@@ -54,7 +54,7 @@ def _plain(column: object) -> str:
 
 
 def _json_rows(path: Path) -> Iterator[Row]:
-    with open_text(path) as lines:
+    with open_text(path, newline="") as lines:
         is_list = lines.read(100).lstrip().startswith("[")
         lines.seek(0)
         if is_list:

@@ -254,6 +254,7 @@ def write_csv(path, separator=",", before="", header=("body", "text"), encoding=
 JSON_LINES = "".join(json.dumps(row) + "\r\n\r\n" for row in TABLE)
 WRITERS = {
     "a.jsonl": lambda path: path.write_text("\ufeff" + JSON_LINES),
+    "mac.jsonl": lambda path: path.write_text(JSON_LINES.replace("\n", "")),
     "a.jsonl.gz": lambda path: path.write_bytes(gzip.compress(JSON_LINES.encode())),
     "a.json": lambda path: path.write_text(json.dumps(TABLE, indent=1)),
     "a.parquet": lambda path: pq.write_table(pa.Table.from_pylist(TABLE), path),

@@ -67,6 +67,11 @@ def test_words():
     assert reference_of("Gets max_size (e.g. 3).") == "gets max_size ( e . g . 3 ) ."
 
 
+def test_a_combining_accent_stays_in_its_word():
+    assert split_words("cafe\u0301Bar") == ["café", "bar"]
+    assert reference_of("Un cafe\u0301.") == "un café ."
+
+
 def test_splitting_loses_no_letter_or_digit():
     generator = random.Random(0)
     for text in ("".join(generator.choices("aBcÄé日9_ -$", k=12)) for _ in range(500)):
