@@ -96,12 +96,11 @@ def function_columns(function: Function, language: Language) -> dict[str, Any]:
 
 
 def _documented(columns: dict[str, Any], comment: str, summary: str, reference: str = "") -> dict[str, Any]:
-    redacted = redact(comment)
-    summary = summary if redacted == comment else redact(summary)
-    reference = " ".join((redacted if reference == comment else redact(reference)).lower().split())
-    reference = reference or reference_of(summary)
+    # Cleaning can join the parts of a key that the raw comment keeps apart, so each column is checked by itself.
+    summary = redact(summary)
+    reference = " ".join(redact(reference).lower().split()) or reference_of(summary)
     identity = key_of(columns["language"], str(columns["exact_key"]), reference)
-    return columns | {"id": f"{identity:016x}", "comment": redacted, "summary": summary, "reference": reference}
+    return columns | {"id": f"{identity:016x}", "comment": redact(comment), "summary": summary, "reference": reference}
 
 
 def read_source(content: bytes, language: Language) -> Iterator[Outcome]:

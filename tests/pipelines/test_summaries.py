@@ -131,5 +131,10 @@ def test_long_names_are_not_keys(text):
     assert redact(text) == text
 
 
+def test_a_key_wrapped_over_two_lines_reaches_no_summary():
+    source = 'def login():\n    """Uses 9f86d081884c7d659a\\\n2feaa0c55ad015a3bf."""\n    return 1'
+    assert outcomes("python", source)["login"]["summary"] == "Uses REDACTED."
+
+
 def test_a_password_in_a_url_is_hidden():
     assert redact("postgres://admin:hunter22@db/x") == "postgres://admin:REDACTED@db/x"
