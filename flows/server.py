@@ -15,8 +15,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
+from flows.jobs.locks import is_held
 from schemas.errors import SheError
 
 HOST = "127.0.0.1"
@@ -53,14 +54,6 @@ def _listen(ports: list[int]) -> socket.socket:
         return socket.create_server((HOST, ports[-1]))
     except OSError as error:
         raise SheError(f"Cannot listen on port {ports[-1]}: {error.strerror}. Choose another with --port.") from error
-
-
-def _is_running(folder: Path) -> bool:
-    try:
-        with FileLock(folder / "server.lock", timeout=0):
-            return False
-    except Timeout:
-        return True
 
 
 def _start(folder: Path, ports: list[int]) -> subprocess.Popen[bytes]:
@@ -102,7 +95,7 @@ def local_server(folder: Path, ports: list[int]) -> Iterator[str]:
     with (folder / "users.lock").open("a") as users:
         fcntl.flock(users, fcntl.LOCK_SH)
         with FileLock(folder / "start.lock"):
-            if not _is_running(folder):
+            if not is_held(folder / "server.lock"):
                 process = _start(folder, ports)
         try:
             yield (folder / "address").read_text()

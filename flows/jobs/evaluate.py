@@ -110,12 +110,13 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
     """Scores the run, and returns the folder of the results: the run's own, unless the data or the settings differ."""
     run.training()
     settings = settings or run.settings
+    asked = settings.flat()
     for key, value in run.settings.flat().items():
-        if not key.startswith(("search.", "hardware.")) and settings.flat()[key] != value:
+        if not key.startswith(("search.", "hardware.")) and asked[key] != value:
             raise SheError(f"{key} was fixed when run {run.id} was trained. Only search and hardware can change.")
     data = on.manifest["digest"] if on else run.record["dataset"]["digest"]
     is_own = data == run.record["dataset"]["digest"] and settings == run.settings and split == "test"
-    folder = run.path if is_own else run.path / "evaluations" / digest(data, settings.flat(), split)
+    folder = run.path if is_own else run.path / "evaluations" / digest(data, asked, split)
     with run.workspace.lock(f"run-{run.id}", f"another job that is working on run {run.id}"):
         if not (folder / "metrics.json").exists():
             dataset = on or run.dataset()

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from flows.jobs.config import read_config
+from flows.jobs.locks import is_held
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.files import WORKSPACE_MARKER, read_record
@@ -112,24 +113,19 @@ class Workspace:
                 shutil.rmtree(self.path, ignore_errors=True)
             raise
 
-    def _file_lock(self, name: str) -> FileLock:
-        return FileLock(self.path / "locks" / f"{name}.lock")
+    def _lock_path(self, name: str) -> Path:
+        return self.path / "locks" / f"{name}.lock"
 
     @contextmanager
     def lock(self, name: str, waiting_for: str = "") -> Iterator[None]:
         """The kernel frees a lock when its holder dies, so none is ever stale."""
-        lock = self._file_lock(name)
         if waiting_for and self.is_locked(name):
             log.info("Waiting for %s.", waiting_for)
-        with lock:
+        with FileLock(self._lock_path(name)):
             yield
 
     def is_locked(self, name: str) -> bool:
-        try:
-            with self._file_lock(name).acquire(timeout=0):
-                return False
-        except Timeout:
-            return True
+        return is_held(self._lock_path(name))
 
     def series_path(self, name: str) -> Path:
         if not SERIES_NAME.fullmatch(name):

@@ -87,7 +87,7 @@ class BeamRunner:
         # Left to itself, the direct runner would download Prism.
         run = self._on_this_machine if self._kind in ("fnapi", "direct") else self._elsewhere
         with _quiet_beam() as beam:
-            # Beam would inspect and encode each item field by field, which takes a hundred times as long.
+            # Beam would inspect and encode each item field by field, which is slow for a large corpus.
             run(beam, [pickle.dumps((function, item)) for item in items], activity)
 
     def _elsewhere(self, beam: Any, calls: list[bytes], activity: str) -> None:

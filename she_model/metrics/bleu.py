@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from she_model.metrics.metric import Floats, Metric
+from she_model.metrics.metric import Floats, Metric, by_sentence
 
 ORDERS = 4
 _CODEXGLUE_TOKEN = re.compile(r"[^\W_]+|\S")
@@ -41,10 +41,6 @@ def _bleu(counts: Floats, added: Sequence[float], added_length: int = 0) -> Floa
     return score
 
 
-def _by_sentence(scores: Floats) -> Floats:
-    return np.column_stack([scores, np.ones_like(scores)])
-
-
 def _codexglue_tokens(text: str) -> list[str]:
     return _CODEXGLUE_TOKEN.findall(text.lower())
 
@@ -52,7 +48,7 @@ def _codexglue_tokens(text: str) -> list[str]:
 BLEU = Metric(
     "BLEU",
     "sentence mean | tokens: whitespace | smoothing: add one to n = 1-4",
-    lambda predictions, references: _by_sentence(_bleu(_counts(predictions, references, str.split), [1, 1, 1, 1])),
+    lambda predictions, references: by_sentence(_bleu(_counts(predictions, references, str.split), [1, 1, 1, 1])),
 )
 CORPUS_BLEU = Metric(
     "Corpus BLEU",
@@ -63,7 +59,7 @@ CORPUS_BLEU = Metric(
 CODEXGLUE_BLEU = Metric(
     "CodeXGLUE BLEU",
     "sentence mean | tokens: lower case, punctuation and underscores split | smoothing: add one to n = 2-4 and lengths",
-    lambda predictions, references: _by_sentence(
+    lambda predictions, references: by_sentence(
         _bleu(_counts(predictions, references, _codexglue_tokens), [0, 1, 1, 1], added_length=1)
     ),
 )

@@ -24,9 +24,14 @@ class Metric:
     finish: Callable[[Floats], Floats] = sentence_mean
 
 
+def by_sentence(scores: Floats) -> Floats:
+    """The statistics that `sentence_mean` finishes."""
+    return np.column_stack([scores, np.ones_like(scores)])
+
+
 def each_sentence(score: Callable[[str, str], float]) -> Statistics:
     def statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
         scores = [score(*pair) for pair in zip(predictions, references, strict=True)]
-        return np.column_stack([scores, np.ones(len(scores))])
+        return by_sentence(np.array(scores))
 
     return statistics

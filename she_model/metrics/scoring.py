@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +47,7 @@ class Scored:
     def scores(self) -> dict[str, float]:
         return {name: 100 * float(METRICS[name].finish(values.sum(0))) for name, values in self.statistics.items()}
 
+    @cached_property
     def _resampled(self) -> dict[str, Floats]:
         """The seed is fixed, so systems with the same rows get the same draws, which pairs them."""
         random = np.random.default_rng(0)
@@ -59,12 +61,12 @@ class Scored:
         return {name: np.concatenate(parts) for name, parts in samples.items()}
 
     def intervals(self) -> dict[str, list[float]]:
-        return {name: _interval(samples) for name, samples in self._resampled().items()}
+        return {name: _interval(samples) for name, samples in self._resampled.items()}
 
     def minus(self, other: "Scored") -> dict[str, Difference]:
-        ours, theirs, their_samples = self.scores(), other.scores(), other._resampled()
+        ours, theirs, their_samples = self.scores(), other.scores(), other._resampled
         differences: dict[str, Difference] = {}
-        for name, samples in self._resampled().items():
+        for name, samples in self._resampled.items():
             gaps = samples - their_samples[name]
             against = min((gaps <= 0).sum(), (gaps >= 0).sum())
             differences[name] = {
