@@ -1,8 +1,8 @@
 """Training and search at the paper's size, against the yardsticks, on the yardsticks' own 640 functions.
 
-    python benchmarks/model.py [--precision bfloat16|float32] [--batch-rows N]
+    python benchmarks/model.py [--precision bfloat16|float32] [--device cpu|cuda]
 
-With a GPU, it also checks the loss and the gradients on CUDA against the CPU, and times both devices.
+With a GPU, it also checks the loss and the gradients on CUDA against the CPU, and also times batches that fit the card.
 It needs only torch, numpy, pyarrow and safetensors when `--shards` names a dataset that was preprocessed elsewhere.
 """
 
@@ -27,6 +27,7 @@ from schemas.dataset import Dataset
 from schemas.presets import preset
 from schemas.settings import HardwareSettings, Settings
 from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.context import Context
 from she_model.hardware import Hardware, choose_hardware
 from she_model.stored import Model
 from she_model.training.loop import Trainer
@@ -34,7 +35,7 @@ from she_model.training.state import Plan, Position, Stream
 from she_model.training.stepper import Stepper
 from she_model.vocabulary import Vocabulary, build_vocabulary
 
-SAMPLE, VOCABULARY, WORDS, FULL_CORPUS = 640, 16_000, 18, 70_000
+SAMPLE, VOCABULARY, WORDS, WINDOW, FULL_CORPUS = 640, 16_000, 18, 8192, 70_000
 
 
 def yardstick(job: str, precisions: list[str]) -> dict[str, float]:
@@ -128,7 +129,7 @@ def cuda_error(vocabulary: Vocabulary, settings: Settings, rows: pa.RecordBatch)
 def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     cli.add_argument("--precision", default="auto", help="ours, and the only one tried for the yardsticks")
-    cli.add_argument("--batch-rows", type=int, default=256, help="on the GPU; the CPU uses the paper's 32")
+    cli.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     cli.add_argument("--shards", type=Path, help="a TL-CodeSum dataset to use, without Beam or `datasets`")
     cli.add_argument("--no-yardsticks", action="store_true")
     arguments, settings = cli.parse_args(), preset("paper")
@@ -137,34 +138,35 @@ def main() -> None:
         everything = pq.read_table(list(dataset.shards("train")), columns=TRAINING_COLUMNS).combine_chunks()
         everything = everything.to_batches()[0]
         rows, vocabulary = everything[:SAMPLE], full_size_vocabulary(everything[:SAMPLE], settings)
-        results = {}
-        for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-            hardware = choose_hardware(HardwareSettings(device, arguments.precision))
-            model = Model.new(settings.model, vocabulary, seed=0)
-            size = BatchSize(32 if device == "cpu" else arguments.batch_rows, 0, settings.model.max_nodes)
-            # Large batches need more rows than the sample has, or they would be mostly padding.
-            used = rows if device == "cpu" else pa.concat_batches([everything] * -(-8192 // len(everything)))
-            stream = in_memory(used, size)
-            if device == "cpu" and not arguments.shards:
-                from she_model.streaming import TrainingStream
+        hardware = choose_hardware(HardwareSettings(arguments.device, arguments.precision))
+        model, size = Model.new(settings.model, vocabulary, seed=0), BatchSize(32, 0, settings.model.max_nodes)
+        stream = in_memory(rows, size)
+        if not arguments.shards:
+            from she_model.streaming import TrainingStream
 
-                stream = TrainingStream(dataset, size, seed=0)
-            result = results[device] = {"hardware": str(hardware)}
-            result |= train(model, settings, hardware, stream, len(size.groups(used)))
-            result["words_per_second"] = search(model, settings, hardware, rows)
-            if device == "cpu":
-                result["share_of_products"] = result["functions_per_second"] / product_limit(
-                    model, settings, hardware, rows
-                )
-            else:
-                result["seconds_per_pass"] = FULL_CORPUS / result["functions_per_second"]
-                result["relative_error"] = cuda_error(vocabulary, settings, rows[:16])
+            stream = TrainingStream(dataset, size, 0, Context(settings.model))
+        result = {"hardware": str(hardware)} | train(model, settings, hardware, stream, len(size.groups(rows)))
+        result["words_per_second"] = search(model, settings, hardware, rows)
+        if hardware.device.type == "cpu":
+            limit = product_limit(model, settings, hardware, rows)
+            result["share_of_products"] = result["functions_per_second"] / limit
+        else:
+            # Large batches need a whole window of rows, or they would be mostly padding.
+            window = pa.concat_batches([everything] * -(-WINDOW // len(everything)))[:WINDOW]
+            size = BatchSize(0, hardware.fitting_nodes(settings.model), settings.model.max_nodes)
+            fitted = train(model, settings, hardware, in_memory(window, size), 4 * len(size.groups(window)))
+            fitted["seconds_per_pass"] = FULL_CORPUS / fitted["functions_per_second"]
+            result["fitted_batches"] = fitted | {
+                "nodes": size.nodes,
+                "gigabytes": torch.cuda.max_memory_allocated() / 1e9,
+            }
+            result["relative_error"] = cuda_error(vocabulary, settings, rows[:16])
     if not arguments.no_yardsticks:
         precisions = ["bfloat16", "float32"] if arguments.precision == "auto" else [arguments.precision]
         for job, ours in (("train", "functions_per_second"), ("decode", "words_per_second")):
             rates = yardstick(job, precisions)
             result[f"{job}_yardstick"], result[f"{job}_ratio"] = rates, result[ours] / max(rates.values())
-    print(json.dumps(results, indent=1))
+    print(json.dumps(result, indent=1))
 
 
 if __name__ == "__main__":

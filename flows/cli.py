@@ -37,12 +37,20 @@ def _count(text: str) -> int:
     return int(text)
 
 
-_positive.__name__, _count.__name__ = "number", "whole number"  # argparse quotes these in its errors.
+def _probability(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be from 0 to 1, not {text}")
+    return float(text)
+
+
+# argparse quotes these in its errors.
+_positive.__name__, _probability.__name__, _count.__name__ = "number", "number", "whole number"
 
 
 def _shared_options() -> dict[str, argparse.ArgumentParser]:
     groups: dict[str, argparse.ArgumentParser] = {
-        name: _Parser(add_help=False) for name in ("json", "place", "settings", "corpus", "training", "run", "flow")
+        name: _Parser(add_help=False)
+        for name in ("json", "place", "settings", "corpus", "training", "run", "flow", "code")
     }
     groups["json"].add_argument("--json", action="store_true", help="print one JSON document")
 
@@ -71,7 +79,7 @@ def _shared_options() -> dict[str, argparse.ArgumentParser]:
     add("--runner-option", action="append", default=[], metavar="OPTION", help="for Beam: --runner-option=--key=value")
 
     add = groups["training"].add_argument
-    add("--preset", metavar="NAME", help="quick (the default) or paper")
+    add("--preset", metavar="NAME", help="quick (the default), best or paper")
     add("--model", dest="model.name", metavar="NAME", help="the model (default: she)")
     add("--minutes", dest="train.minutes", type=_positive, metavar="N", help="time for training and its validation")
     add("--steps", dest="train.steps", type=_count, metavar="N", help="an exact number of training steps")
@@ -86,6 +94,12 @@ def _shared_options() -> dict[str, argparse.ArgumentParser]:
         "sources", nargs="*", metavar="SOURCE", help="a folder, archive, table, glob or URL (default: Python's library)"
     )
     add("--publish", metavar="URL", help="copy each finished run to this folder or fsspec URL")
+
+    add = groups["code"].add_argument
+    add("--run", dest="named_run", metavar="RUN", help="an id, `latest`, `champion` (the default) or a model's folder")
+    add("--language", default="", metavar="NAME", help="where a name doesn't say; in a folder, the only one to read")
+    add("--exclude", action="append", default=[], metavar="PATTERN", help="skip paths, as .gitignore would")
+    add("--since", metavar="REVISION", help="only the functions that changed since this git revision")
     return groups
 
 
@@ -112,6 +126,25 @@ def build_parser() -> argparse.ArgumentParser:
     add("--split", choices=["train", "valid", "test"], default="test", help="the rows to score (default: test)")
 
     command("report", "write a run's report again", "run place json")
+
+    add = command("describe", "print a summary of each function", "code place settings json").add_argument
+    add("paths", nargs="*", metavar="PATH", help="a file or a folder (default: standard input)")
+    add("--candidates", type=_count, default=1, metavar="N", help="list up to N summaries for each function")
+
+    annotate = command("annotate", "print a patch that documents undocumented functions", "code place settings json")
+    annotate.add_argument("paths", nargs="+", metavar="PATH", help="a file or a folder")
+    annotate.add_argument(
+        "--min-confidence", type=_probability, default=0.5, metavar="X", help="write no less likely one (default: 0.5)"
+    )
+    add = annotate.add_mutually_exclusive_group().add_argument
+    add("--write", action="store_true", help="change the files instead")
+    add("--check", action="store_true", help="list the functions that would get a comment, and fail if there are any")
+
+    add = command("export", "write a run's model as a folder that stands alone", "place json").add_argument
+    add("run", nargs="?", metavar="RUN", help="an id, `latest` or `champion` (the default)")
+    add("--run", dest="named_run", metavar="RUN", help="the same, as an option")
+    add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder, or an export to replace")
+    add("--with-training-text", action="store_true", help="include the index, which holds the training summaries")
 
     schedule = command(
         "schedule", "do what `run` does on a schedule, until stopped", "flow place training settings corpus"

@@ -55,8 +55,8 @@ def _request(options: Namespace) -> "Request":
     return Request(options.sources, *place, *_changes(options), *running, getattr(options, "publish", None)).checked()
 
 
-def _chosen_run(options: Namespace) -> Run:
-    return find_run(Workspace(options.workspace), options.named_run or options.run or "latest", options.name)
+def _chosen_run(options: Namespace, default: str = "latest") -> Run:
+    return find_run(Workspace(options.workspace), options.named_run or options.run or default, options.name)
 
 
 def _run(options: Namespace) -> None:
@@ -114,6 +114,26 @@ def _report(options: Namespace) -> None:
 
     page = report(run := _chosen_run(options))
     _print(options, {"run_id": run.id, "html": page, "markdown": page.with_suffix(".md")}, page)
+
+
+def _describe(options: Namespace) -> None:
+    from flows.describing.commands import describe
+
+    describe(options, _changes(options)[1])
+
+
+def _annotate(options: Namespace) -> None:
+    from flows.describing.commands import annotate
+
+    annotate(options, _changes(options)[1])
+
+
+def _export(options: Namespace) -> None:
+    run = _chosen_run(options, "champion")
+    from flows.jobs.export import export
+
+    folder = export(run, options.out, options.with_training_text)
+    _print(options, {"run_id": run.id, "path": folder}, folder)
 
 
 def _runs(options: Namespace) -> None:
@@ -196,7 +216,7 @@ def _graph(options: Namespace) -> None:
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
     command.__name__.removeprefix("_"): command
     for command in (
-        *(_run, _schedule, _preprocess, _train, _evaluate, _report),
+        *(_run, _schedule, _preprocess, _train, _evaluate, _report, _describe, _annotate, _export),
         *(_runs, _compare, _promote, _rollback, _prune, _score, _graph),
     )
 }

@@ -11,6 +11,7 @@ from tree_sitter import Node, Query, QueryCursor
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import grammar_of, parse
 from pipelines.languages.kinds import COMMENT, Role, kinds_of
+from pipelines.languages.styles import MACHINE_MARK
 from pipelines.rejection import Reason, Rejected
 from pipelines.summaries import DIRECTIVE
 
@@ -72,6 +73,15 @@ def _docstring(function: Node) -> str:
     return _text(first) if first.children[0].type in ("string", "concatenated_string") else ""
 
 
+def preamble_nodes(root: Node, language: Language) -> list[Node]:
+    """Every comment and attribute, in the order in which they end."""
+    return _by_end(QueryCursor(_query(language)).captures(root))
+
+
+def _by_end(captures: dict[str, list[Node]]) -> list[Node]:
+    return sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
+
+
 def _comment_above(start: int, preamble: list[Node], ends: list[int], source: bytes, language: Language) -> str:
     """The nearest block comment or run of line comments, past any attributes and directives."""
     run: list[str] = []
@@ -96,7 +106,7 @@ def _comment_above(start: int, preamble: list[Node], ends: list[int], source: by
         is_apart = gap.count(b"\n") > 1 and (bool(run) or marker not in ("/**", "/*!"))
         if is_apart or (trails_code and marker != "/**"):
             break
-        if DIRECTIVE.match(text):
+        if DIRECTIVE.match(text) and MACHINE_MARK not in text:
             directive = text
         elif run and (is_block or marker != run_marker):
             break
@@ -117,7 +127,7 @@ def _class_name(node: Node) -> str:
 def functions_in(root: Node, source: bytes, language: Language) -> Iterator[Function]:
     """Every function in order of position, anonymous ones too."""
     captures = QueryCursor(_query(language)).captures(root)
-    preamble = sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
+    preamble = _by_end(captures)
     ends = [node.end_byte for node in preamble]
     unopened = sorted(captures.get("class", []), key=lambda node: -node.start_byte)
     enclosing: list[tuple[int, str]] = []

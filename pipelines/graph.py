@@ -36,7 +36,7 @@ Label = tuple[str, int, str]
 
 
 class Graph(NamedTuple):
-    """Nodes in pre-order. `edges.py` derives the edges from `parents` and `values`."""
+    """Nodes in pre-order. `schemas/edges.py` derives the edges from `parents` and `values`."""
 
     values: Sequence[str]
     types: Sequence[int]

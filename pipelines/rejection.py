@@ -45,6 +45,9 @@ class Reason(StrEnum):
     DUPLICATE = "duplicate"
     NEAR_DUPLICATE = "near_duplicate"
     EXCLUDED_CORPUS = "excluded_corpus"
+    # When comments are written.
+    NO_PLACE = "no_safe_place_for_a_comment"
+    WOULD_CHANGE = "comments_would_change_its_syntax_tree"
 
 
 class Rejected(Exception):

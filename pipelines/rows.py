@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pipelines.edges import edge_columns
 from pipelines.functions import Function, lone_function
 from pipelines.graph import build_graph
 from pipelines.keys import exact_key, key_of, near_key
 from pipelines.languages.catalogue import find_language
 from pipelines.languages.description import Language
+from pipelines.languages.styles import MACHINE_MARK
 from pipelines.recovery import parse_file
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
 from pipelines.secrets import redact
-from pipelines.summaries import MACHINE_MARK, comment_text, first_sentence, summary_of
+from pipelines.summaries import comment_text, first_sentence, summary_of
 from schemas.dataset import ROW
+from schemas.edges import edge_columns
 from schemas.words import reference_of
 
 _GENERATED = re.compile(
@@ -55,16 +56,24 @@ class Outcome:
     columns: dict[str, Any] = field(default_factory=dict)
 
 
-def decode_source(content: bytes) -> bytes:
-    """A file's text as UTF-8, with no BOM and with plain line ends."""
+def check_is_text(content: bytes) -> None:
     if len(content) > MAX_FILE_BYTES:
         raise Rejected(Reason.TOO_LARGE)
     if b"\0" in content:
         raise Rejected(Reason.UNDECODABLE if content.startswith((b"\xff\xfe", b"\xfe\xff")) else Reason.BINARY)
+
+
+def decode_source(content: bytes) -> bytes:
+    """A file's text as UTF-8, with no BOM and with plain line ends."""
+    check_is_text(content)
     try:
         return importlib.util.decode_source(content).encode()
     except (SyntaxError, UnicodeError, LookupError):
         raise Rejected(Reason.UNDECODABLE) from None
+
+
+def with_opening_tag(snippet: bytes, language: Language) -> bytes:
+    return b"<?php " + snippet if language.name == "php" and b"<?" not in snippet else snippet
 
 
 def is_generated(source: bytes) -> bool:
@@ -130,8 +139,7 @@ def read_record(record: Record) -> Iterator[Outcome]:
         raise Rejected(Reason(record.reason or Reason.OTHER_LANGUAGE))
     code = record.code.replace("\r\n", "\n")
     if record.comment is None:
-        needs_tag = language.name == "php" and "<?" not in code
-        outcomes = list(read_source(("<?php " * needs_tag + code).encode(), language))
+        outcomes = list(read_source(with_opening_tag(code.encode(), language), language))
         yield from outcomes or [Outcome(0, reason=Reason.NO_FUNCTION)]
         return
     if len(code) > MAX_FILE_BYTES:
@@ -152,5 +160,6 @@ def read_record(record: Record) -> Iterator[Outcome]:
 
 def to_arrow(rows: list[dict[str, Any]]) -> pa.RecordBatch:
     """The rows' columns, with their edges added."""
-    columns = {name: pa.array([row[name] for row in rows], ROW.field(name).type) for name in rows[0]}
+    types = dict(zip(ROW.names, ROW.types, strict=True))
+    columns = {name: pa.array([row[name] for row in rows], types.get(name)) for name in rows[0]}
     return pa.RecordBatch.from_pydict(columns | edge_columns(columns["node_values"], columns["parents"]))

@@ -3,11 +3,10 @@
 import html
 import re
 
+from pipelines.languages.styles import MACHINE_MARK
 from pipelines.rejection import Reason, Rejected
 from schemas.words import UNSPACED
 
-# A comment with this mark was written by a model. A person who adopts the comment deletes the mark.
-MACHINE_MARK = "[she]"
 MAX_SUMMARY_WORDS = 150
 _READ_CHARACTERS = 3000
 

@@ -1,46 +1,57 @@
 from schemas.errors import SheError
-from schemas.settings import Settings
+from schemas.settings import FITTABLE, FITTED_TRAINING, Settings
 
-PRESETS = {
-    "quick": Settings().updated(
-        {
-            "model": {
-                "width": 128,
-                "heads": 4,
-                "head_size": 32,
-                "feed_forward": 256,
-                "sequence_layers": 1,
-                "aggregation_layers": 1,
-                "decoder_layers": 2,
-                "dropout": 0.25,
-                "pre_norm": True,
-                "tie_embeddings": True,
-                "max_nodes": 150,
-                "summary_words": 8000,
-                "code_words": 12_000,
-                "min_count": 10,
-            },
-            "train": {
-                "minutes": 3,
-                "passes": 40,
-                "batch_rows": 0,
-                "learning_rate": 2e-3,
-                "warm_up": 0.05,
-                "decay": True,
-                "clip": 1.0,
-                "validations": 8,
-                "validation_rows": 500,
-                "patience": 0,
-            },
-            "search": {"beam": 4, "no_repeat": 3},
-        }
-    ),
-    "paper": Settings(),
-}
+_QUICK = Settings().updated(
+    {
+        "model": {
+            "width": 128,
+            "heads": 4,
+            "head_size": 32,
+            "feed_forward": 256,
+            "sequence_layers": 1,
+            "aggregation_layers": 1,
+            "decoder_layers": 2,
+            "dropout": 0.1,
+            "pre_norm": True,
+            "tie_embeddings": True,
+            "max_nodes": 100,
+            "summary_words": 8000,
+            "code_words": 12_000,
+            "min_count": 10,
+            "similar": 2,
+            "identifiers": 4,
+            "class_name": True,
+            "copy_runs": True,
+        },
+        "train": {
+            "minutes": 3,
+            "passes": 50,
+            "batch_rows": 0,
+            "learning_rate": 6e-3,
+            "muon": True,
+            "warm_up": 0.05,
+            "decay": True,
+            "clip": 1.0,
+            "validations": 4,
+            "validation_rows": 500,
+            "patience": 0,
+            "fitted": FITTED_TRAINING,
+        },
+        "search": {"beam": 4, "no_repeat": 3, "consensus": True},
+    }
+)
+_BEST = _QUICK.updated(
+    {
+        "model": {"summary_words": 16_000, "code_words": 24_000},
+        "train": {"minutes": 15, "validation_rows": 1000, "fitted": FITTABLE},
+        "search": {"beam": 8, "max_words": 150},
+    }
+)
+PRESETS = {"quick": _QUICK, "best": _BEST, "paper": Settings()}
 DEFAULT_PRESET = "quick"
 
 
 def preset(name: str) -> Settings:
     if name not in PRESETS:
-        raise SheError(f"Unknown preset {name}. Choose {' or '.join(PRESETS)}.")
+        raise SheError(f"Unknown preset {name}. Choose from {', '.join(PRESETS)}.")
     return PRESETS[name]

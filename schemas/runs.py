@@ -1,6 +1,6 @@
 """The records in a run's folder."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from schemas.dataset import Manifest
 
@@ -62,6 +62,17 @@ class Subset(TypedDict):
     systems: dict[str, Scores]
 
 
+class Kept(TypedDict):
+    """The rows whose summaries are the most confident."""
+
+    rows: int
+    min_confidence: float
+    mean_confidence: float
+    # The share that counts as right.
+    right: float
+    rouge_l: float
+
+
 class Metrics(TypedDict):
     """`metrics.json`"""
 
@@ -82,6 +93,8 @@ class Metrics(TypedDict):
     differences: dict[str, dict[str, Difference]]
     by_language: dict[str, Subset]
     by_length: dict[str, Subset]
+    # Empty without a calibrated confidence. Scores from before there was one lack it.
+    by_confidence: NotRequired[list[Kept]]
     labels: dict[str, str]
     signatures: dict[str, str]
     training: dict[str, int]

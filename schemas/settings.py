@@ -10,6 +10,16 @@ from schemas.errors import SheError
 
 T = TypeVar("T")
 
+# What `train.fitted` can name.
+FITTED_SHAPE = tuple(
+    f"model.{name}" for name in ("width", "heads", "head_size", "feed_forward", "aggregation_layers", "decoder_layers")
+)
+FITTED_TRAINING = (
+    *(f"model.{name}" for name in ("dropout", "word_dropout", "min_count", "similar", "similar_words", "max_nodes")),
+    *(f"train.{name}" for name in ("weight_decay", "batch_nodes")),
+)
+FITTABLE = (*FITTED_SHAPE, *FITTED_TRAINING, "train.learning_rate")
+
 
 def setting(default: T, doc: str, *, least: float = 0, below: float = math.inf, choices: tuple[str, ...] = ()) -> T:
     return field(default=default, metadata={"doc": doc, "least": least, "below": below, "choices": choices})
@@ -48,6 +58,17 @@ class ModelSettings:
     summary_words: int = setting(30_000, "Most words that the model can generate without copying.", least=1)
     code_words: int = setting(50_000, "Most node values that get an embedding.", least=1)
     min_count: int = setting(2, "Training functions in which a word must occur to enter the vocabulary.", least=1)
+    similar: int = setting(0, "Summaries of similar training functions that join the graph.", below=7)
+    similar_words: int = setting(24, "Words of each that the model reads.", least=1, below=101)
+    identifiers: int = setting(0, "Identifiers of several words that join the graph whole, to be copied.", below=51)
+    class_name: bool = setting(False, "The words of the class's name join the graph.")
+    copy_runs: bool = setting(False, "Tell the decoder which nodes would continue the phrase that it is copying.")
+    word_dropout: float = setting(0.0, "Share of words that training hides behind the unknown word.", below=1)
+
+    @property
+    def has_context(self) -> bool:
+        """Whether nodes are added to the paper's graph. All nodes then carry marks."""
+        return bool(self.similar or self.identifiers or self.class_name)
 
 
 @dataclass(frozen=True)
@@ -57,8 +78,10 @@ class TrainSettings:
     passes: int = setting(200, "Most passes over the training rows.", least=1)
     batch_rows: int = setting(32, "Functions in a batch, on each process. 0 batches by `batch_nodes`.")
     batch_nodes: int = setting(0, "Nodes in a batch, padding included. 0 fits the device.")
-    max_words: int = setting(50, "Words of a reference that the model learns.", least=1)
-    learning_rate: float = setting(5e-5, "Adam's highest learning rate.")
+    max_words: int = setting(50, "Words of a reference that the model learns.", least=1, below=1001)
+    learning_rate: float = setting(5e-5, "The highest learning rate.")
+    muon: bool = setting(False, "Muon trains the layers' matrices, and Adam only the rest.")
+    weight_decay: float = setting(0.0, "Each step shrinks every matrix by this times the learning rate.")
     warm_up: float = setting(0.0, "Share of the steps over which the learning rate rises.", below=1)
     decay: bool = setting(False, "Lower the learning rate to zero in a straight line.")
     clip: float = setting(5.0, "Largest norm of the gradient.", least=1e-6)
@@ -66,6 +89,9 @@ class TrainSettings:
     validation_rows: int = setting(10_000, "Most rows in one validation.", least=1)
     patience: int = setting(20, "Validations without a gain in BLEU before stopping. 0 never stops early.")
     warm_start: bool = setting(False, "Begin from the champion's weights.")
+    fitted: tuple[str, ...] = setting(
+        (), "Settings to choose from the hardware, the corpus and the budget. One that you set leaves the list."
+    )
     seed: int = setting(1, "Seed of the weights, the order of rows and dropout.", below=2**31)
 
 
@@ -76,6 +102,7 @@ class SearchSettings:
     max_words: int = setting(50, "Most words in a summary.", least=1, below=1001)
     length_penalty: float = setting(1.0, "A hypothesis scores its log-probability over its length to this power.")
     no_repeat: int = setting(0, "Forbid a summary to repeat a phrase of this many words. 0 allows any.")
+    consensus: bool = setting(False, "Answer with the hypothesis or similar summary that the others agree with most.")
 
 
 @dataclass(frozen=True)
@@ -116,7 +143,12 @@ class Settings:
                 raise SheError(f"Unknown setting {key}. {hint}")
             section, name = key.split(".")
             sections[section] = replace(sections[section], **{name: _checked(key, value)})
+        if "train.fitted" not in flatten(changes):
+            unset = tuple(key for key in self.train.fitted if key not in flatten(changes))
+            sections["train"] = replace(sections["train"], fitted=unset)
         settings = Settings(**sections)
+        if unfit := [key for key in settings.train.fitted if key not in FITTABLE]:
+            raise SheError(f"train.fitted cannot hold {unfit[0]}. It takes any of {', '.join(FITTABLE)}.")
         if settings.search.min_words > settings.search.max_words:
             raise SheError("search.min_words must not exceed search.max_words.")
         return settings

@@ -21,6 +21,9 @@ GRAPH_COLUMNS = ["node_values", "node_types", "edge_src", "edge_dst", "edge_type
 TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]
 # The stored types, their reverses, and the self-loop.
 EDGE_TYPE_COUNT = 2 * len(EDGE_TYPES) + 1
+# The type of the words of similar functions' summaries, which no shard stores.
+SIMILAR_TYPE = len(NODE_TYPES)
+MARK_BITS = 48
 
 # The CPU's bfloat16 library compiles a kernel for each new shape of product, which costs more than a small product
 # does. So sizes are rounded up to these multiples.
@@ -36,6 +39,8 @@ class Batch:
 
     nodes: Tensor  # (B, L) vocabulary ids
     node_outputs: Tensor  # (B, L) output ids
+    node_positions: Tensor  # (B, L)
+    node_marks: Tensor  # (B, L) bits, as `context.Mark` names them
     by_type: Tensor  # flat positions in groups by node type, each filled up with position 0
     type_counts: list[int]  # the size of each group
     from_types: Tensor  # (B L,) where each position is in `by_type`
@@ -64,7 +69,7 @@ def _round_up(size: Any, step: int) -> Any:
 
 
 def _type_groups(types: Indices) -> tuple[Indices, Indices, Indices]:
-    counts = np.bincount(types, minlength=len(NODE_TYPES))
+    counts = np.bincount(types, minlength=SIMILAR_TYPE + 1)
     sizes = _round_up(counts, _ROW_STEP)
     filler_before = (sizes - counts).cumsum() - (sizes - counts)
     order, places = np.argsort(types, kind="stable"), np.empty_like(types)
@@ -74,7 +79,7 @@ def _type_groups(types: Indices) -> tuple[Indices, Indices, Indices]:
     return grouped, sizes, places
 
 
-def _flat(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
+def flattened(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
     """Each item, its row, and its position in that row."""
     lengths = pc.list_value_length(lists).to_numpy().astype(np.int64)
     row = np.repeat(np.arange(len(lists)), lengths)
@@ -82,7 +87,7 @@ def _flat(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
 
 
 def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, Indices, Indices]:
-    stored_types, row, _ = _flat(rows["edge_type"])
+    stored_types, row, _ = flattened(rows["edge_type"])
     sources, targets = (rows[name].flatten().to_numpy() for name in ("edge_src", "edge_dst"))
     inside = np.maximum(sources, targets) < max_nodes
     sources, targets = (row * length + sources)[inside], (row * length + targets)[inside]
@@ -96,13 +101,19 @@ def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, 
     )
 
 
+def _nodes_read(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
+    """Rows with their context have been cut already."""
+    return np.iinfo(np.int16).max if "node_marks" in rows.schema.names else max_nodes
+
+
 def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max_words: int = 0) -> Batch:
     """With `max_words` 0, the batch has no summaries to learn, and `rows` need no references."""
-    size = rows.num_rows
-    node_words, node_row, node_position = _flat(pc.list_slice(rows["node_values"], 0, max_nodes))
+    size, has_context = rows.num_rows, "node_marks" in rows.schema.names
+    max_nodes = _nodes_read(rows, max_nodes)
+    node_words, node_row, node_position = flattened(pc.list_slice(rows["node_values"], 0, max_nodes))
     references = rows["reference"] if max_words else pa.array([""] * size)
     summaries = pc.list_slice(pc.split_pattern(references, " "), 0, max(max_words, 1))
-    summary_words, word_row, word_position = _flat(summaries)
+    summary_words, word_row, word_position = flattened(summaries)
     length, longest = (int(_round_up(n, _LENGTH_STEP)) for n in (node_position.max() + 1, word_position.max() + 2))
 
     encoded = pa.concat_arrays([node_words, summary_words]).dictionary_encode()
@@ -120,6 +131,9 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
         return grid
 
     types = padded(pc.list_slice(rows["node_types"], 0, max_nodes).flatten().to_numpy()).ravel()
+    positions, marks = np.arange(length)[None].repeat(size, 0), np.zeros((size, length), np.int64)
+    if has_context:
+        positions, marks = (padded(rows[name].flatten().to_numpy()) for name in ("node_positions", "node_marks"))
     inputs, targets = np.full((size, longest), START), np.full((size, longest), END)
     inputs[word_row, word_position + 1] = ids[len(node_row) :]
     targets[word_row, word_position] = outputs[len(node_row) :]
@@ -131,6 +145,8 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
     return Batch(
         nodes=torch.from_numpy(padded(ids)),
         node_outputs=torch.from_numpy(padded(outputs)),
+        node_positions=torch.from_numpy(positions),
+        node_marks=torch.from_numpy(marks),
         by_type=torch.from_numpy(by_type),
         type_counts=type_counts.tolist(),
         from_types=torch.from_numpy(from_types),
@@ -155,7 +171,7 @@ class BatchSize:
 
     def groups(self, table: pa.Table | pa.RecordBatch, shuffle: np.random.Generator | None = None) -> list[Indices]:
         """The row numbers of batches of similar length, from the shortest graphs to the longest."""
-        lengths = pc.list_value_length(table["node_values"]).to_numpy().clip(max=self.max_nodes)
+        lengths = pc.list_value_length(table["node_values"]).to_numpy().clip(max=_nodes_read(table, self.max_nodes))
         order = np.argsort(lengths + (shuffle.random(len(lengths)) if shuffle else 0), kind="stable")
         cuts, start = [], 0
         for index, length in enumerate(_round_up(lengths[order], _LENGTH_STEP).tolist()):

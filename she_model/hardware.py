@@ -65,6 +65,8 @@ def choose_hardware(settings: HardwareSettings) -> Hardware:
     if settings.device != "cpu" and torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
+        # cuDNN's attention builds a kernel for each new shape, and nearly every batch has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     else:
         device = torch.device("cpu")
         _keep_freed_memory()

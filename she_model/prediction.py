@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import pyarrow as pa
 import torch
@@ -11,18 +10,15 @@ from torch import Tensor, nn
 
 from schemas.settings import SearchSettings
 from she_model.batches import BatchSize, make_batch
+from she_model.choice import Ballot, Candidate, ballots
+from she_model.context import Context
 from she_model.hardware import Hardware, has_fast_bfloat16, in_pieces
 from she_model.network.interface import Summariser
 from she_model.search import beam_search
-from she_model.vocabulary import Vocabulary
+from she_model.vocabulary import END, Vocabulary
 
 _ROWS_AND_NODES = {"cpu": (64, 6_000), "cuda": (1024, 100_000)}
-
-
-class Summary(NamedTuple):
-    text: str
-    copied: list[bool]
-    log_probability: float
+_WINDOW_ROWS = 16_384
 
 
 def _prepacked(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
@@ -53,30 +49,49 @@ def _predicting(network: Summariser, hardware: Hardware) -> Iterator[None]:
 class Predictor:
     network: Summariser
     vocabulary: Vocabulary
-    max_nodes: int
+    context: Context
     hardware: Hardware
 
-    def _search(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Summary]:
+    def _search(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Ballot]:
         words, generable = self.vocabulary.words, self.vocabulary.generable
-        batch = make_batch(rows, self.vocabulary, self.max_nodes).to(self.hardware.device)
-        found = beam_search(self.network, batch, generable, settings)
-        summaries = []
-        for (outputs, copied, score), values in zip(found, rows["node_values"], strict=True):
-            text = " ".join(words[i] if i < generable else values[i - generable].as_py() for i in outputs)
-            summaries.append(Summary(text, copied, score))
-        return summaries
+        batch = make_batch(rows, self.vocabulary, self.context.settings.max_nodes).to(self.hardware.device)
+        beams = beam_search(self.network, batch, settings)
+        parts = (part.tolist() for part in (*beams, (beams.outputs != END).sum(-1)))
+        candidates = [
+            [
+                Candidate(
+                    [words[i] if i < generable else values[i - generable] for i in ids[:size]], copied[:size], score
+                )
+                for ids, copied, score, size in zip(*beam, strict=True)
+            ]
+            for values, *beam in zip(rows["node_values"].to_pylist(), *parts, strict=True)
+        ]
+        if self.context.index:
+            similar = (rows[name].to_pylist() for name in ("similar_summaries", "similarities"))
+            for own, texts, similarities in zip(candidates, *similar, strict=True):
+                for text, similarity in zip(texts, similarities, strict=True):
+                    borrowed = text.split(" ")[: settings.max_words]
+                    own.append(Candidate(borrowed, [True] * len(borrowed), similarity=similarity))
+        return ballots(candidates, settings)
 
-    def summarise(
+    def ballots(
         self, rows: pa.RecordBatch, settings: SearchSettings, on_progress: Callable[[int], None] = lambda _: None
-    ) -> list[Summary]:
-        """A summary for each row, in the rows' order."""
+    ) -> list[Ballot]:
+        """The candidates for each row, in the rows' order. The rows need `context.columns`."""
 
-        def search(pieces: list[pa.RecordBatch]) -> list[Summary]:
-            return [summary for piece in pieces for summary in self._search(piece, settings)]
+        def search(pieces: list[pa.RecordBatch]) -> list[Ballot]:
+            return [ballot for piece in pieces for ballot in self._search(piece, settings)]
 
-        summaries: dict[int, Summary] = {}
+        size = BatchSize(*_ROWS_AND_NODES[self.hardware.device.type], self.context.settings.max_nodes)
+        found: dict[int, Ballot] = {}
         with _predicting(self.network, self.hardware):
-            for group in BatchSize(*_ROWS_AND_NODES[self.hardware.device.type], self.max_nodes).groups(rows):
-                summaries.update(zip(group.tolist(), in_pieces(rows.take(group), search), strict=True))
-                on_progress(len(group))
-        return [summaries[index] for index in range(rows.num_rows)]
+            for start in range(0, len(rows), _WINDOW_ROWS):
+                window = self.context(rows.select(self.context.columns).slice(start, _WINDOW_ROWS))
+                for group in size.groups(window):
+                    found.update(zip((start + group).tolist(), in_pieces(window.take(group), search), strict=True))
+                    on_progress(len(group))
+        return [found[index] for index in range(rows.num_rows)]
+
+    def summarise(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Candidate]:
+        """The likeliest hypothesis for each row."""
+        return [ballot.candidates[ballot.ranking(None)[0]] for ballot in self.ballots(rows, settings)]

@@ -38,25 +38,25 @@ def _forbid_repeats(probabilities: Tensor, history: Tensor, phrase: int) -> None
         probabilities.scatter_(-1, torch.where(continues, earlier[..., -1], PAD), 0.0)
 
 
-class Hypothesis(NamedTuple):
-    outputs: list[int]
-    # Whether copying gave each word more probability than generating did.
-    copied: list[bool]
-    log_probability: float
+class Beams(NamedTuple):
+    """The K hypotheses that a search ends with, for each of B functions."""
+
+    outputs: Tensor  # (B, K, words) output ids, filled up with END
+    copied: Tensor  # (B, K, words) whether copying gave the word more probability than generating did
+    log_probabilities: Tensor  # (B, K), which is -inf for an empty place
 
 
-def beam_search(model: Summariser, batch: Batch, generable: int, settings: SearchSettings) -> list[Hypothesis]:
-    """The best hypothesis for each function."""
-    decoding, nodes, beam = model.start_decoding(batch), batch.nodes, settings.beam
-    size = len(nodes)
-    best, best_scores = nodes.new_full((size, settings.max_words, 2), END), torch.zeros(size, device=nodes.device)
-    functions = torch.arange(size, device=nodes.device)
-    only_first = torch.arange(beam, device=nodes.device) == 0
-    history = nodes.new_zeros(size, 1, 0, 2)  # (B, K, words, the output id and whether it was copied)
-    scores, ended = torch.zeros(size, 1, device=nodes.device), nodes.new_zeros(size, 1, dtype=torch.bool)
-    words = nodes.new_full((size, 1), START)
+def beam_search(model: Summariser, batch: Batch, settings: SearchSettings) -> Beams:
+    decoding, device, size = model.start_decoding(batch), batch.nodes.device, len(batch.nodes)
+    beam = settings.beam
+    found = torch.full((size, beam, settings.max_words, 2), END, device=device)
+    found_scores, functions = torch.zeros(size, beam, device=device), torch.arange(size, device=device)
+    only_first = torch.arange(beam, device=device) == 0
+    history = found.new_zeros(size, 1, 0, 2)  # (B, K, words, the output id and whether it was copied)
+    scores, ended = torch.zeros(size, 1, device=device), found.new_zeros(size, 1, dtype=torch.bool)
+    outputs = found.new_full((size, 1), START)
     for length in range(1, settings.max_words + 1):
-        probabilities = decoding.step(words)
+        probabilities = decoding.step(outputs)
         probabilities[..., : END + (length <= settings.min_words)] = 0
         if settings.no_repeat:
             _forbid_repeats(probabilities, history[..., 0], settings.no_repeat)
@@ -71,21 +71,16 @@ def beam_search(model: Summariser, batch: Batch, generable: int, settings: Searc
         history = torch.cat([history.take_along_dim(parents[..., None, None], dim=1), newest], dim=2)
         ended = outputs == END
         decoding.reorder(parents)
-        words = torch.where(outputs < generable, outputs, nodes.gather(1, (outputs - generable).clamp(min=0)))
 
         done = ended.all(1) | (length == settings.max_words)
         if int(done.sum()) >= _DROP_SHARE * len(done):
-            lengths = (history[..., 0] != END).sum(2) + ended
-            winners = (scores / lengths**settings.length_penalty).argmax(1)[done]
-            best[functions[done], :length], best_scores[functions[done]] = history[done, winners], scores[done, winners]
+            found[functions[done], :, :length], found_scores[functions[done]] = history[done], scores[done]
             active = (~done).nonzero()[:, 0]
             if not len(active):
                 break
             decoding.keep(active)
-            functions, nodes, history, scores, ended, words = (
-                tensor[active] for tensor in (functions, nodes, history, scores, ended, words)
+            functions, history, scores, ended, outputs = (
+                tensor[active] for tensor in (functions, history, scores, ended, outputs)
             )
-    return [
-        Hypothesis([i for i, _ in row if i != END], [bool(copied) for i, copied in row if i != END], score)
-        for row, score in zip(best.tolist(), best_scores.tolist(), strict=True)
-    ]
+    found = found[:, :, :length].cpu()
+    return Beams(found[..., 0], found[..., 1] == 1, found_scores.cpu())

@@ -1,7 +1,8 @@
-"""A model's folder: `config.json` with its settings and vocabulary, and `model.safetensors`."""
+"""A model's folder: `config.json` with its settings and vocabulary, `model.safetensors`, and any index."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import safetensors
 import safetensors.torch
@@ -10,6 +11,7 @@ import torch
 from schemas.errors import SheError
 from schemas.files import FORMAT_VERSION, read_record, write_record
 from schemas.settings import ModelSettings, Settings
+from she_model.context import Context
 from she_model.hardware import Hardware
 from she_model.network.interface import Summariser
 from she_model.network.she import SHE
@@ -17,8 +19,20 @@ from she_model.prediction import Predictor
 from she_model.training.checkpoint import save_tensors
 from she_model.vocabulary import UNKNOWN, Vocabulary
 
+if TYPE_CHECKING:
+    from she_model.retrieval import Index
+
 MODELS = {"she": SHE}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+def _load_index(folder: Path) -> "Index":
+    from she_model.retrieval import Index  # A model without one needs no SciPy.
+
+    try:
+        return Index.load(folder)
+    except (OSError, ValueError, KeyError) as error:
+        raise SheError(f"The index in {folder} is missing or damaged ({error}). Train the model again.") from error
 
 
 @dataclass(frozen=True)
@@ -26,18 +40,20 @@ class Model:
     network: Summariser
     vocabulary: Vocabulary
     settings: ModelSettings
+    index: "Index | None" = None
 
     @classmethod
-    def new(cls, settings: ModelSettings, vocabulary: Vocabulary, seed: int) -> "Model":
+    def new(cls, settings: ModelSettings, vocabulary: Vocabulary, seed: int, index: "Index | None" = None) -> "Model":
         torch.manual_seed(seed)
-        return cls(MODELS[settings.name](settings, vocabulary), vocabulary, settings)
+        return cls(MODELS[settings.name](settings, vocabulary), vocabulary, settings, index)
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
         config = read_record(folder / CONFIG)
         try:
             settings = Settings().updated({"model": config["model"]}).model
-            model = cls.new(settings, Vocabulary(**config["vocabulary"]), seed=0)
+            index = _load_index(folder) if settings.similar and config["has_index"] else None
+            model = cls.new(settings, Vocabulary(**config["vocabulary"]), 0, index)
             model.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         except (safetensors.SafetensorError, OSError) as error:
             raise SheError(f"{folder / WEIGHTS} is missing or truncated ({error}). Train the model again.") from error
@@ -47,15 +63,20 @@ class Model:
 
     def save(self, folder: Path) -> None:
         save_tensors(folder / WEIGHTS, self.network.state_dict())
+        if self.index:
+            self.index.save(folder)
         config = {
             "format_version": FORMAT_VERSION,
             "model": asdict(self.settings),
+            "has_index": self.index is not None,
             "vocabulary": asdict(self.vocabulary),
         }
         write_record(folder / CONFIG, config)
 
     def predictor(self, hardware: Hardware) -> Predictor:
-        return Predictor(self.network.to(hardware.device), self.vocabulary, self.settings.max_nodes, hardware)
+        return Predictor(
+            self.network.to(hardware.device), self.vocabulary, Context(self.settings, self.index), hardware
+        )
 
     def inherit(self, parent: "Model") -> None:
         """Takes the parent's weights. Words that the parent lacks keep their fresh ones."""

@@ -8,16 +8,24 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.batches import BatchSize
+from she_model.context import Context
 from she_model.training.state import Position
+
+if TYPE_CHECKING:
+    from she_model.retrieval import Found
 
 WINDOW_ROWS = 8192
 _READ_ROWS = 2048
@@ -54,11 +62,20 @@ def read_split(dataset: Dataset, split: str, columns: list[str]) -> Iterator[pa.
         yield from table.combine_chunks().to_batches()
 
 
-def _read_range(shards: Mapping[Path, int], start: int, stop: int) -> pa.RecordBatch:
+def validation_sample(dataset: Dataset, columns: list[str], limit: int, holdout: bool) -> pa.RecordBatch | None:
+    """Rows from one half of `valid`, with their references. Ids are hashes, so the lowest are a random sample."""
+    rows = None
+    for batch in read_split(dataset, "valid", [*columns, "reference", "id", "holdout"]):
+        batch = batch.filter(pc.field("holdout") == holdout)
+        rows = pa.concat_batches([batch] if rows is None else [rows, batch]).sort_by("id")[:limit]
+    return rows if rows else None
+
+
+def _read_range(shards: Mapping[Path, int], columns: list[str], start: int, stop: int) -> pa.RecordBatch:
     """Rows `start` to `stop` of the shards laid end to end."""
     ends = list(itertools.accumulate(shards.values()))
     first, last = np.searchsorted(ends, [start, stop - 1], side="right")
-    table = pa.concat_tables(_read(list(shards)[first : last + 1], TRAINING_COLUMNS))
+    table = pa.concat_tables(_read(list(shards)[first : last + 1], columns))
     return pa.concat_batches(table.slice(start - (ends[first - 1] if first else 0), stop - start).to_batches())
 
 
@@ -70,8 +87,15 @@ class TrainingStream:
     dataset: Dataset
     size: BatchSize
     seed: int
+    context: Context
+    # For every training row, in their stored order.
+    similar: "Found | None" = None
     rank: int = 0
     ranks: int = 1
+
+    @cached_property
+    def _shards(self) -> dict[Path, int]:
+        return _checked_shards(self.dataset, "train")
 
     def _windows(self) -> list[tuple[int, int]]:
         rows = self.dataset.rows("train")
@@ -81,24 +105,35 @@ class TrainingStream:
         bounds = np.linspace(start, stop, -(-(stop - start) // WINDOW_ROWS) + 1).round().astype(int).tolist()
         return list(itertools.pairwise(bounds))
 
+    def _window(self, order: NDArray[np.int64], start: int, stop: int) -> pa.RecordBatch:
+        """Rows `start` to `stop` of the shards in this order."""
+        shards = list(self._shards.items())
+        rows = _read_range(dict(shards[index] for index in order), [*self.context.columns, "reference"], start, stop)
+        if self.similar is None:
+            return self.context(rows)
+        sizes = np.array(list(self._shards.values()))
+        ends, places = sizes[order].cumsum(), np.arange(start, stop)
+        stored_places = places + (sizes.cumsum()[order] - ends)[np.searchsorted(ends, places, side="right")]
+        return self.context(rows, self.similar.at(stored_places))
+
     def steps_per_pass(self) -> int:
         """Exact for one window, and estimated from the first one otherwise."""
         windows = self._windows()
-        first = _read_range(_checked_shards(self.dataset, "train"), *windows[0])
+        first = self._window(np.arange(len(self._shards)), *windows[0])
         return len(windows) * len(self.size.groups(first))
 
     def __call__(self, start: Position) -> Iterator[tuple[Position, pa.RecordBatch]]:
         """Each batch from `start` on, with the position that follows it."""
-        shards, windows = list(_checked_shards(self.dataset, "train").items()), self._windows()
+        windows = self._windows()
         first_window, skipped, loaded, rows = start.window, start.batch, None, None
         for pass_number in itertools.count(start.pass_number):
-            order = np.random.default_rng([self.seed, pass_number]).permutation(len(shards))
+            order = np.random.default_rng([self.seed, pass_number]).permutation(len(self._shards))
             if len(windows) == self.ranks == 1:  # The window is the whole split, which need be read only once.
                 order.sort()
             for window in range(first_window, len(windows)):
                 if rows is None or loaded != (order.tolist(), window):
                     rows = None  # Free the last window before reading the next.
-                    rows = _read_range(dict(shards[index] for index in order), *windows[window])
+                    rows = self._window(order, *windows[window])
                     loaded = order.tolist(), window
                 random = np.random.default_rng([self.seed, pass_number, window, self.rank])
                 groups = self.size.groups(rows, random)

@@ -13,7 +13,7 @@ from schemas.settings import ModelSettings
 
 PAD, UNKNOWN, START, END = range(4)
 # The spaces keep these apart from any word in a corpus.
-_SPECIAL = ["< pad >", "< unknown >", "< start >", "< end >"]
+SPECIAL_WORDS = ["< pad >", "< unknown >", "< start >", "< end >"]
 _MAX_TALLIED_WORDS = 1_000_000
 
 
@@ -32,7 +32,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, summary_words: Iterable[str], code_words: Iterable[str]) -> "Vocabulary":
-        generable = dict.fromkeys([*_SPECIAL, *summary_words])
+        generable = dict.fromkeys([*SPECIAL_WORDS, *summary_words])
         return cls(list(generable | dict.fromkeys(code_words)), len(generable))
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":

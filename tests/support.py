@@ -28,6 +28,9 @@ TINY = {
     "model.decoder_layers": 1,
     "model.min_count": 5,
     "model.dropout": 0.1,
+    "model.word_dropout": 0.05,
+    "train.weight_decay": 0.1,
+    "train.fitted": [],
     "train.batch_rows": 16,
     "train.learning_rate": 0.01,
     "train.validations": 2,
@@ -45,6 +48,19 @@ _FORMS = [
     ("count", "Count how many {} items exist.", "return len(self.{})"),
     ("has", "Tell whether a {} is set.", "return self.{} is not None"),
 ]
+
+
+# The paper's graph and optimiser, for tests that hand stored rows straight to the trainer.
+PLAIN = {
+    "model__similar": 0,
+    "model__identifiers": 0,
+    "model__class_name": False,
+    "model__copy_runs": False,
+    "model__word_dropout": 0,
+    "model__max_nodes": 150,
+    "train__muon": False,
+    "train__weight_decay": 0,
+}
 
 
 def tiny_settings(**changes):

@@ -10,18 +10,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from flows.jobs.calibrate import usage_of
 from flows.jobs.train import seen_keys
 from flows.jobs.workspace import Run
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.files import FORMAT_VERSION, atomic_file, digest, write_record
 from schemas.progress import Progress
-from schemas.runs import Metrics, Subset
+from schemas.runs import Kept, Metrics, Subset
 from schemas.settings import Settings
-from she_model.batches import GRAPH_COLUMNS
+from she_model.calibration import RIGHT_ROUGE_L, Answer
+from she_model.context import READ_COLUMNS
 from she_model.hardware import choose_hardware
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
-from she_model.prediction import Summary
 from she_model.references import NEAREST_COLUMNS, name_summaries, nearest_summaries
 from she_model.stored import Model
 from she_model.streaming import read_split
@@ -32,13 +33,28 @@ _SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "name", "code",
 _LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
 
 
-def summarise(run: Run, rows: pa.RecordBatch, settings: Settings) -> tuple[list[Summary], float]:
-    """The run's summaries of `rows`, and the seconds that the search took."""
-    hardware = choose_hardware(settings.hardware)
-    predictor = Model.load(run.model_path).predictor(hardware)
+def summarise(run: Run, rows: pa.RecordBatch, settings: Settings) -> tuple[list[Answer], float]:
+    """The run's summaries of `rows`, which need `READ_COLUMNS`, and the seconds that the search took."""
+    calibration = usage_of(run).calibration_for(settings.search)
+    predictor = Model.load(run.model_path).predictor(choose_hardware(settings.hardware))
     started = time.perf_counter()
-    summaries = predictor.summarise(rows, settings.search, Progress("summarising", rows.num_rows).advance)
-    return summaries, time.perf_counter() - started
+    ballots = predictor.ballots(rows, settings.search, Progress("summarising", rows.num_rows).advance)
+    return [calibration.answers(ballot)[0] for ballot in ballots], time.perf_counter() - started
+
+
+def _by_confidence(scored: Scored, confidences: NDArray[np.float64]) -> list[Kept]:
+    """The scores of the most confident tenth of the rows, of the most confident fifth, and so on."""
+    order, rouge_l = np.argsort(-confidences, kind="stable"), scored.statistics["rouge_l"][:, 0]
+    return [
+        {
+            "rows": len(kept),
+            "min_confidence": float(confidences[kept[-1]]),
+            "mean_confidence": float(confidences[kept].mean()),
+            "right": float((rouge_l[kept] >= RIGHT_ROUGE_L).mean()),
+            "rouge_l": 100 * float(rouge_l[kept].mean()),
+        }
+        for kept in (order[:size] for size in sorted({-(-len(order) * tenths // 10) for tenths in range(1, 11)}))
+    ]
 
 
 def _subsets(scored: dict[str, Scored], groups: NDArray[np.str_], order: Sequence[str]) -> dict[str, Subset]:
@@ -52,7 +68,7 @@ def _subsets(scored: dict[str, Scored], groups: NDArray[np.str_], order: Sequenc
 
 def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder: Path) -> None:
     started, training, model = time.perf_counter(), run.training(), settings.model.name
-    rows = pa.concat_batches(list(read_split(dataset, split, [*_SHOWN_COLUMNS, *GRAPH_COLUMNS, "near_key"])))
+    rows = pa.concat_batches(list(read_split(dataset, split, [*_SHOWN_COLUMNS, *READ_COLUMNS, "near_key"])))
     summaries, search_seconds = summarise(run, rows, settings)
     systems: dict[str, Sequence[str]] = {
         model: [summary.text for summary in summaries],
@@ -69,6 +85,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
     languages = np.array(rows["language"].to_pylist())
     lengths = [f"{low + 1}-{high}" for low, high in itertools.pairwise(_LENGTH_BOUNDS)] + [f"{_LENGTH_BOUNDS[-1] + 1}+"]
     length_of_row = np.array(lengths)[np.searchsorted(_LENGTH_BOUNDS, rows["node_count"].to_numpy()) - 1]
+    confidences = np.array([summary.confidence for summary in summaries])
     metrics: Metrics = {
         "format_version": FORMAT_VERSION,
         "run_id": run.id,
@@ -84,6 +101,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
         "differences": {system: scored[model].minus(each) for system, each in scored.items() if system != model},
         "by_language": _subsets(scored, languages, sorted(set(languages.tolist()))),
         "by_length": _subsets(scored, length_of_row, lengths),
+        "by_confidence": _by_confidence(scored[model], confidences) if confidences.any() else [],
         "labels": {name: METRICS[name].label for name in names},
         "signatures": {name: METRICS[name].signature for name in names},
         "search": asdict(settings.search),
@@ -100,7 +118,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
     copied = pa.array([summary.copied for summary in summaries], pa.list_(pa.bool_()))
     # `name` is also a system, which gets the column.
     shown = {"function" if name == "name" else name: rows[name] for name in _SHOWN_COLUMNS}
-    predictions = pa.table(shown | {"seen": seen, **systems, "copied": copied})
+    predictions = pa.table(shown | {"seen": seen, **systems, "confidence": confidences, "copied": copied})
     with atomic_file(folder / "predictions.parquet") as scratch:
         pq.write_table(predictions, scratch, compression="zstd")
     write_record(folder / "metrics.json", metrics)

@@ -13,7 +13,7 @@ from schemas.errors import SheError
 from schemas.graph import EDGE_TYPES, NODE_TYPES
 
 
-def _graph(row: dict[str, Any]) -> Graph:
+def graph_of_columns(row: dict[str, Any]) -> Graph:
     nodes = zip(row["node_values"], row["node_types"], row["node_kinds"], row["parents"], strict=True)
     edges = zip(row["edge_src"], row["edge_dst"], row["edge_type"], strict=True)
     return {
@@ -37,7 +37,7 @@ def _graph_in_file(guard: Guard, path: Path, wanted: str | None, language_name: 
                 raise SheError(
                     f"{path} has no function {wanted}. It has {names}." if names else f"{path} has no function."
                 )
-            return _graph(to_arrow([function_columns(chosen, language)]).to_pylist()[0])
+            return graph_of_columns(to_arrow([function_columns(chosen, language)]).to_pylist()[0])
     except Rejected as rejected:
         raise SheError(f"Cannot build a graph from {path}: {rejected.reason.replace('_', ' ')}.") from None
 
@@ -53,6 +53,6 @@ def graph_of_row(code: str, language_name: str) -> Graph | None:
     """The graph of a function that has been through preprocessing once."""
     language = language_named(language_name)
     try:
-        return _graph(to_arrow([function_columns(lone_function(code, language), language)]).to_pylist()[0])
+        return graph_of_columns(to_arrow([function_columns(lone_function(code, language), language)]).to_pylist()[0])
     except Rejected:
         return None

@@ -25,7 +25,7 @@ def _compare(run: Run, champion: Run) -> Decision:
 
     from flows.jobs.evaluate import summarise
     from flows.jobs.train import seen_keys
-    from she_model.batches import TRAINING_COLUMNS
+    from she_model.context import READ_COLUMNS
     from she_model.metrics.scoring import score_systems
     from she_model.streaming import read_split
 
@@ -40,7 +40,7 @@ def _compare(run: Run, champion: Run) -> Decision:
     seen = np.union1d(seen_keys(run), seen_keys(champion))
     batches = [
         batch.filter(batch["holdout"].to_numpy(zero_copy_only=False) & ~np.isin(batch["near_key"], seen))
-        for batch in read_split(dataset, "valid", [*TRAINING_COLUMNS, "holdout", "near_key"])
+        for batch in read_split(dataset, "valid", [*READ_COLUMNS, "reference", "holdout", "near_key"])
     ]
     if (size := sum(map(len, batches))) < MIN_ROWS:
         return _held(champion, f"Only {size} validation rows are kept aside, and a comparison needs {MIN_ROWS}.")

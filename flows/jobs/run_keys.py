@@ -4,7 +4,7 @@ import importlib.metadata
 import os
 import platform
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from flows.jobs.config import to_toml
@@ -14,17 +14,35 @@ from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.files import FORMAT_VERSION, atomic_folder, code_digest, digest, write_record, write_text
 from schemas.runs import RunRecord
-from schemas.settings import ModelSettings, Settings
+from schemas.settings import FITTED_SHAPE, ModelSettings, Settings
 
 _RECORDED_PACKAGES = ("she", "torch", "apache-beam", "prefect", "datasets", "tree-sitter", "nltk")
 # A warm start may change these and still use the champion's weights.
 _NOT_SHAPE = {"dropout", "max_nodes", "summary_words", "code_words", "min_count"}
+_NOT_SHAPE |= {"word_dropout", "similar_words"}
+# And these, as long as they stay on or stay off.
+_SWITCHES = {"similar", "identifiers"}
 
 
 def _require_same_shape(model: ModelSettings, champion: Run) -> None:
     for name, value in asdict(champion.settings.model).items():
-        if name not in _NOT_SHAPE and getattr(model, name) != value:
+        own = getattr(model, name)
+        if name not in _NOT_SHAPE and (bool(own) != bool(value) if name in _SWITCHES else own != value):
             raise SheError(f"The champion {champion.id} has model.{name}={value}. Use that too, or drop --warm-start.")
+
+
+def _fitted(settings: Settings, dataset: Dataset, parent: Run | None) -> Settings:
+    """The settings with nothing left to choose. A warm start keeps its parent's shape, however the corpus has grown."""
+    if not settings.train.fitted:
+        return settings
+    from she_model.fitting import fitted_values
+    from she_model.hardware import choose_hardware
+
+    if parent:
+        shape = parent.settings.flat()
+        settings = settings.updated({key: shape[key] for key in FITTED_SHAPE if key in settings.train.fitted})
+    corpus = dataset.manifest["splits"]["train"]
+    return settings.updated(fitted_values(settings, choose_hardware(settings.hardware), corpus))
 
 
 def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
@@ -49,6 +67,9 @@ def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preproce
             return Run(workspace, run.id)
         twin = next((run for run in runs if run.record["train_key"] == train_key and run.is_trained), None)
         parent = series.champion() if settings.train.warm_start and not twin else None
+        if twin:
+            settings = replace(settings, model=twin.settings.model, train=twin.settings.train)
+        settings = _fitted(settings, dataset, parent)
         if parent:
             _require_same_shape(settings.model, parent)
         now = datetime.now(UTC)

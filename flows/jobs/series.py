@@ -72,7 +72,10 @@ def only_series(workspace: Workspace, name: str | None) -> Series:
     """The named series, or the only one that has a champion."""
     names = [each for each in workspace.series_names() if name in (None, each) and Series(workspace, each).champion()]
     if not names:
-        raise SheError(f"{name or workspace.path} has no champion yet. Run `she run` first.")
+        fix = (
+            "`she evaluate` makes a series' first run its champion." if workspace.runs(name) else "Run `she run` first."
+        )
+        raise SheError(f"{name or workspace.path} has no champion yet. {fix}")
     if len(names) > 1:
         raise SheError(f"The series {', '.join(names)} each have a champion. Choose one with --name.")
     return Series(workspace, names[0])

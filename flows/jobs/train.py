@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,18 +21,21 @@ from schemas.files import FORMAT_VERSION, atomic_folder, read_record, write_reco
 from schemas.progress import clock
 from schemas.runs import CurvePoint, TrainingRecord
 from schemas.settings import SearchSettings, Settings
-from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.batches import BatchSize
+from she_model.context import Context
 from she_model.hardware import Hardware, choose_hardware
 from she_model.metrics import meteor_jar
 from she_model.metrics.bleu import BLEU
+from she_model.neighbours import index_of
 from she_model.prediction import Predictor
 from she_model.stored import Model
-from she_model.streaming import TrainingStream, read_split
+from she_model.streaming import TrainingStream, read_split, validation_sample
 from she_model.training import processes
 from she_model.training.loop import Trainer
 from she_model.training.planning import batch_size, make_plan
 from she_model.training.state import Plan
 from she_model.training.stepper import Stepper
+from she_model.usage import measure_usage
 from she_model.vocabulary import build_vocabulary
 
 log = logging.getLogger("she")
@@ -48,28 +52,19 @@ def seen_keys(run: Run) -> NDArray[np.int64]:
     return keys
 
 
-def _validation_rows(dataset: Dataset, limit: int) -> pa.RecordBatch | None:
-    """Rows from the half of `valid` that chooses checkpoints. Ids are hashes, so the lowest are a random sample."""
-    rows = None
-    for batch in read_split(dataset, "valid", [*TRAINING_COLUMNS, "id", "holdout"]):
-        batch = batch.filter(pc.invert(batch["holdout"]))
-        rows = pa.concat_batches([batch] if rows is None else [rows, batch]).sort_by("id")[:limit]
-    return rows if rows else None
-
-
-def _validation_bleu(stepper: Stepper, rows: pa.RecordBatch, search: SearchSettings) -> float:
-    predictor = Predictor(stepper.model, stepper.vocabulary, stepper.settings.model.max_nodes, stepper.hardware)
+def _validation_bleu(stepper: Stepper, context: Context, rows: pa.RecordBatch, search: SearchSettings) -> float:
+    predictor = Predictor(stepper.model, stepper.vocabulary, context, stepper.hardware)
     predictions = [summary.text for summary in predictor.summarise(rows, replace(search, beam=1))]
     return 100 * float(BLEU.finish(BLEU.statistics(predictions, rows["reference"].to_pylist()).sum(0)))
 
 
-def _validation_seconds(stepper: Stepper, rows: pa.RecordBatch | None) -> float:
+def _validation_seconds(stepper: Stepper, context: Context, rows: pa.RecordBatch | None) -> float:
     if rows is None:
         return 0.0
     # An untrained model never stops by itself, so the search is cut at a typical length.
     sample, words = rows[:_TIMED_VALIDATION_ROWS], pc.mean(pc.count_substring(rows["reference"], " ")).as_py()
     started = time.perf_counter()
-    _validation_bleu(stepper, sample, SearchSettings(max_words=round(words) + 1))
+    _validation_bleu(stepper, context, sample, SearchSettings(max_words=round(words) + 1))
     # A larger sample has batches of more even length, which cost less for each row.
     return float((time.perf_counter() - started) * (len(rows) / len(sample)) ** 0.8)
 
@@ -102,7 +97,9 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
     parent = Model.load(parent_run.model_path) if parent_run else None
     vocabulary = build_vocabulary(read_split(dataset, "train", ["node_values", "reference"]), settings.model)
     vocabulary = parent.vocabulary.extended(vocabulary) if parent else vocabulary
-    valid = _validation_rows(dataset, settings.train.validation_rows)
+    index, similar = index_of(dataset, settings.model.similar) if settings.model.similar else (None, None)
+    context = Context(settings.model, index)
+    valid = validation_sample(dataset, context.columns, settings.train.validation_rows, holdout=False)
 
     def new_stepper() -> Stepper:
         model = Model.new(settings.model, vocabulary, settings.train.seed)
@@ -111,7 +108,7 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
         return Stepper(model.network, vocabulary, settings, hardware)
 
     def stream_of(size: BatchSize) -> TrainingStream:
-        return TrainingStream(dataset, size, settings.train.seed, processes.rank(), processes.count())
+        return TrainingStream(dataset, size, settings.train.seed, context, similar, processes.rank(), processes.count())
 
     if processes.agreed((run.path / "plan.json").exists()):
         plan: Plan = read_record(run.path / "plan.json")
@@ -119,7 +116,8 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
         size = processes.agreed(batch_size(settings, hardware, dataset.manifest["splits"]["train"]["nodes"]))
         stream = stream_of(size)
         steps_per_pass = max(processes.gathered(stream.steps_per_pass()))
-        plan = make_plan(settings, size, steps_per_pass, stream, new_stepper, lambda s: _validation_seconds(s, valid))
+        timer, spent = partial(_validation_seconds, context=context, rows=valid), time.perf_counter() - started
+        plan = make_plan(settings, size, steps_per_pass, stream, new_stepper, timer, spent)
         if is_first:
             write_record(run.path / "plan.json", plan)
     stepper, checkpoint = new_stepper(), run.path / "checkpoint.safetensors"
@@ -135,7 +133,8 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
     preparing_seconds = time.perf_counter() - started
     # Checkpoints are chosen by one fixed search, so that the weights don't depend on the settings for search.
     search = SearchSettings(max_words=settings.train.max_words)
-    trainer = Trainer(stepper, plan, (lambda: _validation_bleu(stepper, valid, search)) if valid else None, checkpoint)
+    validate = partial(_validation_bleu, stepper, context, valid, search) if valid else None
+    trainer = Trainer(stepper, plan, validate, checkpoint)
     curve = _tensorboard(run.path / "tensorboard", trainer.state.curve) if is_first else nullcontext(lambda _: None)
     with curve as on_point:
         state = trainer.run(
@@ -158,8 +157,11 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
     }
     keys = [batch["near_key"].to_numpy() for batch in read_split(dataset, "train", ["near_key"])]
     keys += [seen_keys(parent_run)] if parent_run else []
+    model = Model(stepper.model, vocabulary, settings.model, index)
+    usage = measure_usage(model.predictor(hardware), settings.search, dataset)
     with atomic_folder(run.model_path) as folder:
-        Model(stepper.model, vocabulary, settings.model).save(folder)
+        model.save(folder)
+        usage.save(folder)
         pq.write_table(pa.table({"near_key": np.unique(np.concatenate(keys))}), folder / "seen.parquet")
         write_record(folder / "training.json", record)
     checkpoint.unlink(missing_ok=True)

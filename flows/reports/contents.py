@@ -94,6 +94,17 @@ class Report:
     def answers(self) -> list[Answer]:
         return [self._quality(), self._progress(), self._trust()]
 
+    def confidence_table(self) -> list[list[str]]:
+        """With its header. It is empty if the confidence was not calibrated."""
+        rows = [
+            [
+                *(f"{kept['rows'] / self.metrics['rows']:.0%}", f"{kept['min_confidence']:.2f}"),
+                *(f"{kept['mean_confidence']:.0%}", f"{kept['right']:.0%}", f"{kept['rouge_l']:.1f}"),
+            ]
+            for kept in self.metrics.get("by_confidence", [])
+        ]
+        return rows and [["Kept", "--min-confidence", "Expected right", "Right", "ROUGE-L"], *rows]
+
     def costs(self) -> list[tuple[str, str, str]]:
         timing, training = self.metrics["timing"], self.training
         learning = f"{training['steps']:,} steps, {timing['train_examples_per_second']:,.0f} functions a second"

@@ -23,6 +23,8 @@ def report_markdown(report: Report) -> str:
     if 0 < metrics["rows_unseen"] < metrics["rows"]:
         unseen = _scores(report, metrics["systems_unseen"], metrics["intervals_unseen"])
         sections += [f"## The {metrics['rows_unseen']:,} unseen rows", unseen]
+    if confidence := report.confidence_table():
+        sections += ["## Keeping the most confident summaries", table(confidence[0], confidence[1:])]
     samples = report.predictions[:: max(1, len(report.predictions) // _SAMPLES)][:_SAMPLES].to_pylist()
     sections += [
         "Brackets hold 95% intervals.",

@@ -29,6 +29,7 @@ def report_page(report: Report) -> str:
     metrics, curve = report.metrics, report.training["curve"]
     script = _templates.get_template("search.js.jinja").render()
     by_length = list(metrics["by_length"].values())
+    by_confidence = metrics.get("by_confidence", [])
     every = -(-len(report.predictions) // MAX_PREDICTIONS)
     return _templates.get_template("report.jinja").render(
         report=report,
@@ -39,6 +40,13 @@ def report_page(report: Report) -> str:
             {s: [(x, part["systems"][s]["rouge_l"]) for x, part in enumerate(by_length)] for s in metrics["systems"]},
             list(metrics["by_length"]),
         ),
+        confidence_chart=line_chart(
+            {
+                "ROUGE-L": [(100 * kept["rows"] / metrics["rows"], kept["rouge_l"]) for kept in by_confidence],
+                "% right": [(100 * kept["rows"] / metrics["rows"], 100 * kept["right"]) for kept in by_confidence],
+            }
+        ),
+        confidence_table=report.confidence_table(),
         predictions=report.predictions.sort_by("id")[::every].to_pylist(),
         code_limit=_MAX_CODE_CHARACTERS,
         graph_svg=report.graph and to_svg(report.graph),

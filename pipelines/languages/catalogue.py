@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
+from pipelines.languages import styles
 from pipelines.languages.description import Language, has_body_field, name_field
 from pipelines.languages.grammars import from_bundle, from_wheel
 from schemas.errors import SheError
@@ -24,6 +25,7 @@ PYTHON = Language(
     functions=("function_definition",),
     classes=("class_definition",),
     doc_markers=(),
+    style=styles.DOCSTRING,
     wrappers=("decorated_definition",),
     frames=("%s", "if 1:\n%s"),
     has_body=_python_has_body,
@@ -36,6 +38,7 @@ JAVA = Language(
     functions=("method_declaration", "constructor_declaration", "compact_constructor_declaration"),
     classes=("class_declaration", "interface_declaration", "enum_declaration", "record_declaration"),
     doc_markers=("/**", "///"),
+    style=styles.JAVADOC,
     frames=("class _ { %s\n}",),
 )
 
@@ -54,6 +57,7 @@ GO = Language(
     functions=("function_declaration", "method_declaration"),
     classes=(),
     doc_markers=("//", "/*"),
+    style=styles.GO_DOC,
     frames=("%s\n",),
     owner_of=_go_receiver,
 )
@@ -131,6 +135,7 @@ RUBY = Language(
     functions=("method", "singleton_method"),
     classes=("class", "module"),
     doc_markers=("#", "=begin"),
+    style=styles.RDOC,
     wrappers=("argument_list", "call"),
     frames=("%s\n",),
 )
@@ -142,6 +147,7 @@ RUST = Language(
     functions=("function_item",),
     classes=("impl_item", "trait_item"),
     doc_markers=("///", "/**"),
+    style=styles.RUSTDOC,
     attributes=("attribute_item",),
 )
 
@@ -159,6 +165,7 @@ CSHARP = Language(
     ),
     classes=("class_declaration", "struct_declaration", "interface_declaration", "record_declaration"),
     doc_markers=("///", "/**"),
+    style=styles.XML_DOC,
     frames=("class _ { %s\n}",),
     name_of=lambda f: name_field(f) or f.child_by_field_name("operator") or f.child_by_field_name("type"),
 )

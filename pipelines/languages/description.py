@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from pipelines.languages.styles import BLOCK, Style
+
 
 def name_field(function: Node) -> Node | None:
     return function.child_by_field_name("name")
@@ -23,6 +25,7 @@ class Language:
     classes: tuple[str, ...]
     # How a documentation comment opens. None at all means docstrings.
     doc_markers: tuple[str, ...]
+    style: Style = BLOCK
     # Kinds around a function that its comment stands above, such as `export` or `template`.
     wrappers: tuple[str, ...] = ()
     # Kinds that may stand between a comment and its function.

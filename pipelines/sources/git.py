@@ -30,7 +30,7 @@ def repository_name(url: str) -> str:
     return "/".join(path.split("/")[-1 if url.startswith("file:") else -2 :])
 
 
-def _git(folder: Path, *arguments: str, config: dict[str, str] = _CONFIG) -> subprocess.CompletedProcess[str]:
+def git(folder: Path, *arguments: str, config: dict[str, str] = _CONFIG) -> subprocess.CompletedProcess[bytes]:
     # Under a git hook these would point at the user's own repository.
     inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
     first = int(inherited.get("GIT_CONFIG_COUNT", 0))
@@ -38,13 +38,13 @@ def _git(folder: Path, *arguments: str, config: dict[str, str] = _CONFIG) -> sub
     for index, (key, value) in enumerate(config.items(), first):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     command = ["git", "-C", str(folder), *arguments]
-    return subprocess.run(command, env=inherited | variables, capture_output=True, text=True, errors="replace")
+    return subprocess.run(command, env=inherited | variables, capture_output=True)
 
 
 def revision_of(folder: Path) -> str | None:
     """The commit that a working copy is at."""
     try:
-        return _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.strip() or None
+        return git(folder, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip() or None
     except FileNotFoundError:
         return None
 
@@ -58,9 +58,9 @@ def check_out(source: str, url: str, revision: str, folder: Path) -> None:
         stale_lock.unlink()
 
     def run(*arguments: str) -> None:
-        done = _git(folder, *arguments, config=config)
+        done = git(folder, *arguments, config=config)
         if done.returncode:
-            raise TransientError(f"Cannot fetch {source}: {scrub(done.stderr)}")
+            raise TransientError(f"Cannot fetch {source}: {scrub(done.stderr.decode(errors='replace'))}")
 
     try:
         run("init", "--quiet")

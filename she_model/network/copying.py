@@ -55,11 +55,14 @@ class PointerGenerator(nn.Module):
             self.generate = linear(width, generable)
 
     def forward(
-        self, states: Tensor, inputs: Tensor, words: Words, encoded: Tensor, padding: Tensor, embeddings: Tensor
+        self, states: Tensor, inputs: Tensor, words: Words, encoded: Tensor, bias: Tensor, embeddings: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each word: the logits of generating, the weights f over the nodes, and the logit of p_g."""
+        """For each word: the logits of generating, the weights f over the nodes, and the logit of p_g.
+
+        `bias` is added to the pointer's scores, and broadcasts to (B, words, L).
+        """
         queries = words.by_function(self.score(states) * states.shape[-1] ** -0.5)
-        weights = _precise(queries @ encoded.transpose(1, 2) + padding[:, 0]).softmax(-1)
+        weights = _precise(queries @ encoded.transpose(1, 2) + bias).softmax(-1)
         contexts = words.packed(weights.to(encoded.dtype) @ encoded)
         gate = self.gate(torch.cat([states, contexts, inputs], dim=-1))
         if self.tied:

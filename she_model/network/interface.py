@@ -12,8 +12,8 @@ class Decoding(ABC):
     """The state of a search over B functions with K hypotheses each."""
 
     @abstractmethod
-    def step(self, words: Tensor) -> Tensor:
-        """Feed (B, K) vocabulary ids, and get each next output id's probability as (B, K, outputs)."""
+    def step(self, outputs: Tensor) -> Tensor:
+        """Feed (B, K) output ids, and get each next output id's probability as (B, K, outputs)."""
 
     def copy_probability(self, parents: Tensor, outputs: Tensor) -> Tensor:
         """The part of the last step's probability for these (B, K) continuations that came from copying."""

@@ -80,12 +80,22 @@ class FeedForward(Dropping):
         return output
 
 
+class LayerNorm(nn.LayerNorm):
+    """Keeps its input's precision. CUDA's autocast would widen it, and with it all that flows between the layers."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cuda:
+            return super().forward(x)
+        with torch.autocast("cuda", enabled=False):
+            return functional.layer_norm(x, self.normalized_shape, self.weight.to(x.dtype), self.bias.to(x.dtype))
+
+
 class Residual(Dropping):
     """Adds a block's output to its input, with layer normalisation after the sum or before the block."""
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self.norm, self.pre_norm = nn.LayerNorm(settings.width), settings.pre_norm
+        self.norm, self.pre_norm = LayerNorm(settings.width), settings.pre_norm
 
     def forward(self, x: Tensor, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.pre_norm:
@@ -95,4 +105,4 @@ class Residual(Dropping):
 
 
 def closing_norm(settings: ModelSettings) -> nn.Module:
-    return nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
+    return LayerNorm(settings.width) if settings.pre_norm else nn.Identity()

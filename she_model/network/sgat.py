@@ -25,7 +25,7 @@ class SGAT(Dropping):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         heads, size = settings.heads, settings.head_size
-        types = len(NODE_TYPES) if settings.node_types else 1
+        types = len(NODE_TYPES) + bool(settings.similar) if settings.node_types else 1
         self.node_matrices = nn.Parameter(
             linear(settings.width, heads * size, bias=False, parts=types).weight.data.unflatten(0, (types, -1))
         )

@@ -34,7 +34,8 @@ def save_checkpoint(path: Path, stepper: Stepper, state: State, best: Weights) -
     if processes.rank():
         return
     groups = {"model": stepper.model.state_dict(), "best": best}
-    groups |= {f"adam{index}": moments for index, moments in stepper.optimizer.state_dict()["state"].items()}
+    for name, optimizer in stepper.optimizers.items():
+        groups |= {f"{name}{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
     tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
     progress = {"state": asdict(state), "scaler": stepper.scaler.state_dict(), "tallies": tallies}
     for leftover in path.parent.glob(f".{path.name}.*"):
@@ -54,8 +55,11 @@ def load_checkpoint(path: Path, stepper: Stepper) -> tuple[State, Weights]:
     except (safetensors.SafetensorError, RuntimeError, KeyError, TypeError, ValueError) as error:
         raise SheError(f"The checkpoint {path} is damaged. Delete it to train this run from the start.") from error
     best = groups.pop("best", {})
-    moments = {int(group.removeprefix("adam")): tensors for group, tensors in groups.items()}
-    stepper.optimizer.load_state_dict(stepper.optimizer.state_dict() | {"state": moments})
+    for name, optimizer in stepper.optimizers.items():
+        moments = {
+            int(group.removeprefix(name)): tensors for group, tensors in groups.items() if group.startswith(name)
+        }
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     stepper.scaler.load_state_dict(progress["scaler"])
     stepper.tally.copy_(torch.tensor(progress["tallies"][processes.rank()]))
     state = State(**progress["state"])

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from schemas.files import FORMAT_VERSION
 from schemas.settings import Settings, TrainSettings
@@ -13,7 +12,7 @@ from she_model.batches import BatchSize
 from she_model.hardware import Hardware
 from she_model.training import processes
 from she_model.training.state import Plan, Position, Stream
-from she_model.training.stepper import Stepper
+from she_model.training.stepper import Prepared, Stepper
 
 _CPU_BATCH_NODES = 2000
 # Larger batches would leave a small corpus too few steps to learn from.
@@ -36,9 +35,8 @@ def batch_size(settings: Settings, hardware: Hardware, corpus_nodes: int) -> Bat
 def _step_seconds(stepper: Stepper, stream: Stream, budget: float) -> float:
     """The time of an average step. Batches differ in size, so it times a few and sizes up many."""
 
-    def timed_step(rows: pa.RecordBatch) -> float:
+    def timed_step(batch: Prepared) -> float:
         started = time.perf_counter()
-        batch = stepper.prepare(rows)
         stepper.step(batch, batch.words, learning_rate=0.0)
         stepper.hardware.synchronize()
         return time.perf_counter() - started
@@ -52,8 +50,8 @@ def _step_seconds(stepper: Stepper, stream: Stream, budget: float) -> float:
         batch = stepper.prepare(rows)
         sizes.append(sum(piece.nodes.numel() for piece in batch.pieces) + 2 * batch.words)
         if measuring:
-            timed_step(rows)  # A new shape first allocates memory and compiles kernels.
-            seconds.append(timed_step(rows))
+            timed_step(batch)  # A new shape first allocates memory and compiles kernels.
+            seconds.append(timed_step(batch))
             measuring = processes.agreed(len(seconds) < fewest or sum(seconds) < _MEASURED_SHARE * budget)
     return float(_FIRST_TIME_ALLOWANCE * sum(seconds) / sum(sizes[: len(seconds)]) * np.mean(sizes))
 
@@ -72,6 +70,7 @@ def make_plan(
     stream: Stream,
     spare_stepper: Callable[[], Stepper],
     validation_seconds: Callable[[Stepper], float],
+    spent_seconds: float = 0.0,
 ) -> Plan:
     """A budget is measured on a spare model, so that it gives the same weights as its number of steps would."""
     train = settings.train
@@ -80,7 +79,8 @@ def make_plan(
         started, budget = time.perf_counter(), 60 * train.minutes
         stepper = spare_stepper()
         per_step, per_validation = _step_seconds(stepper, stream, budget), validation_seconds(stepper)
-        left = budget - (time.perf_counter() - started)
+        # However long a large corpus took to index, at least half of the budget is left for learning from it.
+        left = budget - min(spent_seconds, budget / 2) - (time.perf_counter() - started)
 
         def fits(count: int) -> bool:
             validations = -(-count // _validation_interval(count, steps_per_pass, train))

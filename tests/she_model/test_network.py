@@ -13,6 +13,7 @@ from schemas.graph import EDGE_TYPES
 from schemas.presets import preset
 from schemas.settings import SearchSettings
 from she_model.batches import make_batch
+from she_model.context import Context
 from she_model.hardware import Hardware
 from she_model.network import cpu_attention as attention_module
 from she_model.network.cpu_attention import cpu_attention
@@ -45,6 +46,7 @@ ABLATIONS = {
     "No-NT": {"node_types": False},
     "No-AEL": {"aggregation_layers": 0},
     "pre-norm, tied": {"pre_norm": True, "tie_embeddings": True},
+    "context": {"copy_runs": True, "identifiers": 3, "class_name": True},
 }
 CPU = Hardware(torch.device("cpu"), torch.float32)
 
@@ -57,7 +59,7 @@ def new_model(**changes):
 
 
 def batch_of(model, rows=FEW):
-    return make_batch(rows, model.vocabulary, model.settings.max_nodes, max_words=12)
+    return make_batch(Context(model.settings)(rows), model.vocabulary, model.settings.max_nodes, max_words=12)
 
 
 def slow_sgat(layer, p, row, size):
@@ -145,10 +147,11 @@ def test_the_gradient_of_the_loss_is_right():
 def uncached_probability(model, row, words):
     """Of `words` and then the end, from the training path, which has no cache."""
     rows = FEW.from_pylist([row | {"reference": " ".join(words)}], FEW.schema)
+    rows = Context(model.settings)(rows)
     return float(-model.network(make_batch(rows, model.vocabulary, model.settings.max_nodes, max_words=50)))
 
 
-@pytest.mark.parametrize("ablation", ["whole", "pre-norm, tied"])
+@pytest.mark.parametrize("ablation", ["whole", "pre-norm, tied", "context"])
 @torch.no_grad()
 def test_cached_decoding_equals_uncached(ablation):
     model = new_model(**ABLATIONS[ablation])
@@ -177,11 +180,9 @@ def test_the_copy_distribution_sums_to_one():
 @torch.no_grad()
 def test_beam_one_equals_greedy():
     model = new_model()
-    generable = model.vocabulary.generable
     model.network.copying.generate.bias[END] = 3
-    found = beam_search(
-        model.network, batch_of(model, ROWS[:12]), generable, SearchSettings(beam=1, min_words=0, max_words=9)
-    )
+    beams = beam_search(model.network, batch_of(model, ROWS[:12]), SearchSettings(beam=1, min_words=0, max_words=9))
+    found = [[output for output in row if output != END] for row in beams.outputs[:, 0].tolist()]
     for number, hypothesis in enumerate(found):
         batch = batch_of(model, ROWS[number : number + 1])
         decoding, word, greedy = model.network.start_decoding(batch), START, []
@@ -189,9 +190,9 @@ def test_beam_one_equals_greedy():
             len(greedy) < 9 and (output := END + int(decoding.step(torch.tensor([[word]]))[0, 0, END:].argmax())) != END
         ):
             greedy.append(output)
-            word = output if output < generable else int(batch.nodes[0, output - generable])
-        assert hypothesis.outputs == greedy
-    assert any(hypothesis.outputs for hypothesis in found)
+            word = output
+        assert hypothesis == greedy
+    assert any(found)
 
 
 def test_65_rows_give_the_same_summaries_in_any_batches():

@@ -18,8 +18,10 @@ from flows.jobs.train import train
 from flows.jobs.workspace import Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
+from schemas.settings import ModelSettings
 from she_model import streaming
 from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.context import Context
 from she_model.hardware import choose_hardware
 from she_model.stored import Model
 from she_model.streaming import TrainingStream, read_split
@@ -28,7 +30,9 @@ from she_model.training.loop import Trainer
 from she_model.training.state import Position
 from she_model.training.stepper import Stepper
 from she_model.vocabulary import Vocabulary, build_vocabulary
-from tests.support import SHE, TINY_ARGUMENTS, she, tiny_settings, wait_for
+from tests.support import PLAIN, SHE, TINY_ARGUMENTS, she, tiny_settings, wait_for
+
+NO_CONTEXT = Context(ModelSettings())
 
 
 def split_rows(dataset, split="train"):
@@ -36,14 +40,14 @@ def split_rows(dataset, split="train"):
 
 
 def new_stepper(dataset, **changes):
-    settings = tiny_settings(**changes)
+    settings = tiny_settings(**PLAIN | changes)
     model = Model.new(settings.model, build_vocabulary([split_rows(dataset)], settings.model), seed=1)
     return Stepper(model.network, model.vocabulary, settings, choose_hardware(settings.hardware))
 
 
 def fit(dataset, stepper, steps, **options):
     plan = {"steps": steps, "validate_every": options.pop("validate_every", steps)}
-    return Trainer(stepper, plan, **options).run(TrainingStream(dataset, BatchSize(16, 0, 400), seed=1))
+    return Trainer(stepper, plan, **options).run(TrainingStream(dataset, BatchSize(16, 0, 400), 1, NO_CONTEXT))
 
 
 def gradients(stepper, rows):
@@ -207,7 +211,7 @@ def test_each_pass_has_every_row_once(uneven, ranks, monkeypatch):
     monkeypatch.setattr(streaming, "WINDOW_ROWS", 70)
     passes = [[], []]
     for rank in range(ranks):
-        batches = TrainingStream(uneven, BatchSize(0, 300, 400), 1, rank, ranks)(Position())
+        batches = TrainingStream(uneven, BatchSize(0, 300, 400), 1, NO_CONTEXT, None, rank, ranks)(Position())
         for position, rows in itertools.takewhile(lambda item: item[0].pass_number < 2, batches):
             passes[position.pass_number] += rows["reference"].to_pylist()
     assert Counter(passes[0]) == Counter(passes[1]) == Counter(split_rows(uneven)["reference"].to_pylist())
@@ -216,7 +220,7 @@ def test_each_pass_has_every_row_once(uneven, ranks, monkeypatch):
 
 def test_the_stream_resumes_exactly(uneven, monkeypatch):
     monkeypatch.setattr(streaming, "WINDOW_ROWS", 120)
-    stream = TrainingStream(uneven, BatchSize(50, 0, 400), seed=1)
+    stream = TrainingStream(uneven, BatchSize(50, 0, 400), 1, NO_CONTEXT)
     batches = list(itertools.islice(stream(Position()), 20))
     for index in range(0, 14, 2):
         assert list(itertools.islice(stream(batches[index][0]), 6)) == batches[index + 1 : index + 7]
@@ -246,6 +250,7 @@ def test_two_processes_have_the_gradient_of_one(dataset, tmp_path):
 
 def test_torchrun_trains_one_run_though_the_ranks_have_unequal_batches(dataset, tmp_path):
     options = [*TINY_ARGUMENTS, "--set=train.batch_rows=0", "--set=train.batch_nodes=330", "--minutes=0.05", "--json"]
+    options += ["--set=model.identifiers=0", "--set=model.similar_words=1", "--set=model.similar=1"]
     record = json.loads(torchrun("--no-python", SHE, "train", dataset.path, *options, cwd=tmp_path))
     assert record["hardware"].startswith("2 processes")
     assert record["examples_seen"] > 21 * record["steps"] > 0  # One process's batch holds 20 at most.

@@ -1,0 +1,89 @@
+"""An exported model's README.md, with the metadata that the Hugging Face Hub reads."""
+
+import json
+from typing import TYPE_CHECKING
+
+from schemas.markdown import table, text
+from schemas.runs import Metrics, RunRecord, TrainingRecord
+
+if TYPE_CHECKING:
+    from she_model.usage import Usage
+
+_USE = """```sh
+she describe PATH... --run FOLDER
+she annotate PATH... --run FOLDER
+```
+
+```python
+from flows.describing.describer import Describer
+
+print(Describer.load("FOLDER").describe(source_text, "{language}"))
+```"""
+_LIMITS = (
+    "Summaries are short, and often vague or wrong. The confidence estimates the chance that one matches what its "
+    "author wrote, on code like the training corpus. Read a comment before you adopt it. The weights can repeat "
+    "phrases of the training summaries, whose licences may apply to them."
+)
+
+
+def _front_matter(record: RunRecord, metrics: Metrics | None, languages: list[str]) -> str:
+    fields: dict[str, object] = {
+        "library_name": "she",
+        "pipeline_tag": "summarization",
+        "language": ["code"],
+        "tags": ["code-summarization", *languages],
+    }
+    if metrics:
+        scores = metrics["systems"][metrics["model"]]
+        result = {
+            "task": {"type": "summarization"},
+            "dataset": {"type": record["series"], "name": record["series"], "split": metrics["split"]},
+            "metrics": [
+                {"type": name, "name": metrics["labels"][name], "value": round(scores[name], 2)} for name in scores
+            ],
+        }
+        fields["model-index"] = [{"name": record["series"], "results": [result]}]
+    # JSON is YAML too.
+    return "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in fields.items()), "---"])
+
+
+def model_card(
+    record: RunRecord, training: TrainingRecord, metrics: Metrics | None, usage: "Usage", has_index: bool
+) -> str:
+    """`metrics` are left out unless they are those of the model as it is exported."""
+    dataset = record["dataset"]
+    sections = [
+        _front_matter(record, metrics, usage.languages),
+        f"# {text(record['series'])}",
+        f"A SHE model of {training['parameters'] / 1e6:.1f}M parameters that writes one-sentence summaries of "
+        f"functions in {', '.join(usage.languages)}. It learnt from {dataset['splits']['train']['rows']:,} documented "
+        f"functions, in {training['steps']:,} steps on {training['hardware']}. It is run {record['id']} of SHE "
+        f"{record['versions']['she']}.",
+        "## Use",
+        "With SHE installed, and this folder as `FOLDER`:",
+        _USE.format(language=usage.languages[0]),
+        "## Scores",
+    ]
+    if usage.validation_rouge_l is not None:
+        sections.append(f"ROUGE-L is {usage.validation_rouge_l:.1f} on {usage.validation_rows:,} validation rows.")
+    if metrics:
+        systems = metrics["systems"]
+        rows = [
+            [label, *(f"{each[name]:.2f}" for each in systems.values())] for name, label in metrics["labels"].items()
+        ]
+        sections += [
+            table([f"{metrics['rows']:,} test rows", *systems], rows),
+            "`name` is the function's name in words, and `nearest` the summary of the most similar training function.",
+        ]
+    else:
+        sections.append("The model has not been scored on test rows in this form.")
+    sections += [
+        "## Training data",
+        "**This folder holds training text**: the summaries of training functions, and the words of their code."
+        if has_index
+        else "This folder holds no training functions or summaries, only lists of their frequent words.",
+        table(["Source", "Revision"], [[each["source"], each["revision"] or ""] for each in dataset["sources"]]),
+        "## Limits",
+        _LIMITS,
+    ]
+    return "\n\n".join(sections) + "\n"

@@ -1,0 +1,85 @@
+"""How each language's documentation comments are written, and which characters they cannot hold."""
+
+import html
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# Marks a comment that a model wrote. A person who adopts the comment deletes the mark.
+MACHINE_MARK = "[she]"
+LINE_WIDTH = 100
+_NARROWEST_TEXT = 40
+# Python and Ruby take this for a declaration of the file's encoding, and so does our reader in any language.
+_CODING = re.compile(r"(?i)(?<=coding)\s*[:=]")
+
+
+def _in_docstring(text: str) -> str:
+    return re.sub(r'\\|^"|"(?=")', r"\\\g<0>", text)
+
+
+def _in_block(text: str) -> str:
+    """Kotlin's blocks nest, so an opening counts too. A sign before a word would be a tag, which tools obey."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=[@\\])(?=\w)", " ", text)
+
+
+def _in_javadoc(text: str) -> str:
+    """Java reads `\\u` as an escape even in a comment."""
+    return _in_block(html.escape(text, quote=False).replace("\\", "&#92;").replace("@", "&#64;"))
+
+
+@dataclass(frozen=True)
+class Style:
+    opener: str
+    margin: str
+    closer: str = ""
+    escape: Callable[[str], str] = str
+    mark: str = MACHINE_MARK
+    # Whether a long comment's text begins below its opener.
+    opens_alone: bool = True
+    starts_with_name: bool = False
+
+    @property
+    def fits_within_a_line(self) -> bool:
+        return self.closer == " */"
+
+    def _text(self, summary: str, name: str) -> str:
+        text = " ".join("".join(c if c.isprintable() else " " for c in _CODING.sub("", summary)).split())
+        if self.starts_with_name and name not in text.split(" ")[:1]:
+            first, space, rest = text.partition(" ")
+            text = f"{name}{space}{rest}" if first.lower() == name.lower() else f"{name} {_uncapitalised(text)}"
+        return f"{self.escape(text)} {self.mark}"
+
+    def one_line(self, summary: str, name: str) -> str:
+        return f"{self.opener}{self._text(summary, name)}{self.closer}"
+
+    def lines(self, summary: str, name: str, indent: str) -> list[str]:
+        """Without their indentation."""
+        room = max(_NARROWEST_TEXT, LINE_WIDTH - len(indent.expandtabs(4)))
+        if len(line := self.one_line(summary, name)) <= room:
+            return [line]
+        alone = bool(self.closer) and self.opens_alone
+        wrapped = textwrap.wrap(
+            self._text(summary, name),
+            room,
+            initial_indent=self.margin if alone else self.opener,
+            subsequent_indent=self.margin,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        closing = self.closer if self.fits_within_a_line else self.margin + self.closer
+        return [self.opener.rstrip()] * alone + wrapped + [closing] * bool(self.closer)
+
+
+def _uncapitalised(text: str) -> str:
+    return text[0].lower() + text[1:] if text.partition(" ")[0][1:].islower() else text
+
+
+DOCSTRING = Style('"""', "", '"""', _in_docstring, opens_alone=False)
+BLOCK = Style("/** ", " * ", " */", _in_block)
+JAVADOC = Style("/** ", " * ", " */", _in_javadoc)
+XML_DOC = Style("/// <summary>", "/// ", "</summary>", lambda text: html.escape(text, quote=False))
+GO_DOC = Style("// ", "// ", starts_with_name=True)
+RDOC = Style("# ", "# ")
+# Rustdoc would take a bracket for a link, and an angle bracket for HTML.
+RUSTDOC = Style("/// ", "/// ", escape=lambda text: re.sub(r"[\\\[<`]", r"\\\g<0>", text), mark=f"\\{MACHINE_MARK}")

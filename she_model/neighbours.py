@@ -1,0 +1,49 @@
+"""Indexes a dataset's training rows, and finds the rows that are similar to each of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from schemas.dataset import Dataset
+from she_model.retrieval import Found, Index, held_rows
+from she_model.similarity import SIMILARITY_COLUMNS
+from she_model.streaming import read_split
+
+
+def _places(dataset: Dataset, split: str, columns: list[str]) -> pa.ChunkedArray:
+    batches = read_split(dataset, split, columns)
+    return pa.chunked_array([pc.binary_join_element_wise(*batch.columns, "\0") for batch in batches], pa.string())
+
+
+def _groups(dataset: Dataset) -> NDArray[np.int64]:
+    """A number for each training row, which it shares with the rows that it must not find.
+
+    A held-out row never has its own repository, or its own file, in the index. Training rows get no more than that,
+    or the model would learn to trust summaries that are closer than any it will meet.
+    """
+    for columns in (["repo"], ["repo", "path"]):
+        training, valid = (_places(dataset, split, columns) for split in ("train", "valid"))
+        groups = training.combine_chunks().dictionary_encode()
+        shared = pc.sum(pc.is_in(valid, groups.dictionary), min_count=0).as_py()
+        if 2 * shared < len(valid) and len(groups.dictionary) > 1:
+            numbers: NDArray[np.int64] = groups.indices.to_numpy().astype(np.int64)
+            return numbers
+    return np.arange(dataset.rows("train"))
+
+
+def index_of(dataset: Dataset, count: int) -> tuple[Index, Found]:
+    """The index, and the `count` rows that are most similar to each training row, which never include itself."""
+    index = Index.build(lambda: read_split(dataset, "train", [*SIMILARITY_COLUMNS, "reference"]))
+    groups = _groups(dataset)
+    held_groups = groups[held_rows(len(groups))]
+
+    def searches() -> Iterator[Found]:
+        start = 0
+        for rows in read_split(dataset, "train", SIMILARITY_COLUMNS):
+            yield index.search(rows, count, (groups[start : start + len(rows)], held_groups))
+            start += len(rows)
+
+    return index, Found.joined(searches())
