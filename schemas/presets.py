@@ -44,7 +44,7 @@ _BEST = _QUICK.updated(
     {
         "model": {"summary_words": 16_000, "code_words": 24_000},
         "train": {"minutes": 15, "validation_rows": 1000, "fitted": FITTABLE},
-        "search": {"beam": 8, "max_words": 150},
+        "search": {"beam": 6, "max_words": 150},
     }
 )
 PRESETS = {"quick": _QUICK, "best": _BEST, "paper": Settings()}

@@ -15,7 +15,8 @@ FITTED_SHAPE = tuple(
     f"model.{name}" for name in ("width", "heads", "head_size", "feed_forward", "aggregation_layers", "decoder_layers")
 )
 FITTED_TRAINING = (
-    *(f"model.{name}" for name in ("dropout", "word_dropout", "min_count", "similar", "similar_words", "max_nodes")),
+    *(f"model.{name}" for name in ("dropout", "word_dropout", "similar_dropout", "min_count")),
+    *(f"model.{name}" for name in ("similar", "similar_words", "max_nodes")),
     *(f"train.{name}" for name in ("weight_decay", "batch_nodes")),
 )
 FITTABLE = (*FITTED_SHAPE, *FITTED_TRAINING, "train.learning_rate")
@@ -60,6 +61,7 @@ class ModelSettings:
     min_count: int = setting(2, "Training functions in which a word must occur to enter the vocabulary.", least=1)
     similar: int = setting(0, "Summaries of similar training functions that join the graph.", below=7)
     similar_words: int = setting(24, "Words of each that the model reads.", least=1, below=101)
+    similar_dropout: float = setting(0.0, "Share of them that training passes over for less similar ones.", below=1)
     identifiers: int = setting(0, "Identifiers of several words that join the graph whole, to be copied.", below=51)
     class_name: bool = setting(False, "The words of the class's name join the graph.")
     copy_runs: bool = setting(False, "Tell the decoder which nodes would continue the phrase that it is copying.")

@@ -29,7 +29,8 @@ _PASSES = (3, 10, 50)
 _BY_PASSES = {
     "model.dropout": (0, 0.1, 0.25),
     "model.word_dropout": (0, 0.1, 0.2),
-    "train.weight_decay": (0.05, 0.3, 0.45),
+    "model.similar_dropout": (0, 0.2, 0.3),
+    "train.weight_decay": (0.05, 0.3, 0.8),
 }
 
 

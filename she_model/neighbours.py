@@ -12,6 +12,9 @@ from she_model.retrieval import Found, Index, held_rows
 from she_model.similarity import SIMILARITY_COLUMNS
 from she_model.streaming import read_split
 
+# They move up when `model.similar_dropout` passes over the first ones.
+_SPARES = 2
+
 
 def _places(dataset: Dataset, split: str, columns: list[str]) -> pa.ChunkedArray:
     batches = read_split(dataset, split, columns)
@@ -35,7 +38,7 @@ def _groups(dataset: Dataset) -> NDArray[np.int64]:
 
 
 def index_of(dataset: Dataset, count: int) -> tuple[Index, Found]:
-    """The index, and the `count` rows that are most similar to each training row, which never include itself."""
+    """The index, and the rows that are most similar to each training row: `count` and some spares, never itself."""
     index = Index.build(lambda: read_split(dataset, "train", [*SIMILARITY_COLUMNS, "reference"]))
     groups = _groups(dataset)
     held_groups = groups[held_rows(len(groups))]
@@ -43,7 +46,7 @@ def index_of(dataset: Dataset, count: int) -> tuple[Index, Found]:
     def searches() -> Iterator[Found]:
         start = 0
         for rows in read_split(dataset, "train", SIMILARITY_COLUMNS):
-            yield index.search(rows, count, (groups[start : start + len(rows)], held_groups))
+            yield index.search(rows, count + _SPARES, (groups[start : start + len(rows)], held_groups))
             start += len(rows)
 
     return index, Found.joined(searches())

@@ -34,6 +34,12 @@ class Found(NamedTuple):
     def at(self, functions: Indices) -> "Found":
         return Found(self.rows[functions], self.similarities[functions])
 
+    def thinned(self, count: int, rate: float, random: np.random.Generator) -> "Found":
+        """Passes over each place at this rate, and keeps the first `count` of the rest."""
+        kept = random.random(self.rows.shape) >= rate
+        order = np.argsort(~kept, kind="stable")[:, :count]
+        return Found(np.take_along_axis(self.rows, order, 1), np.take_along_axis(self.similarities * kept, order, 1))
+
     @classmethod
     def joined(cls, parts: Iterable["Found"]) -> "Found":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))

@@ -106,36 +106,40 @@ class TrainingStream:
         return list(itertools.pairwise(bounds))
 
     def _window(self, order: NDArray[np.int64], start: int, stop: int) -> pa.RecordBatch:
-        """Rows `start` to `stop` of the shards in this order."""
-        shards = list(self._shards.items())
+        """Rows `start` to `stop` of the shards in this order, each with its number in the stored order."""
+        shards, sizes = list(self._shards.items()), np.array(list(self._shards.values()))
         rows = _read_range(dict(shards[index] for index in order), [*self.context.columns, "reference"], start, stop)
+        ends, places = sizes[order].cumsum(), np.arange(start, stop)
+        numbers = places + (sizes.cumsum()[order] - ends)[np.searchsorted(ends, places, side="right")]
+        return rows.append_column("number", pa.array(numbers))
+
+    def _with_context(self, rows: pa.RecordBatch, random: np.random.Generator) -> pa.RecordBatch:
         if self.similar is None:
             return self.context(rows)
-        sizes = np.array(list(self._shards.values()))
-        ends, places = sizes[order].cumsum(), np.arange(start, stop)
-        stored_places = places + (sizes.cumsum()[order] - ends)[np.searchsorted(ends, places, side="right")]
-        return self.context(rows, self.similar.at(stored_places))
+        settings, found = self.context.settings, self.similar.at(rows["number"].to_numpy())
+        return self.context(rows, found.thinned(settings.similar, settings.similar_dropout, random))
 
     def steps_per_pass(self) -> int:
-        """Exact for one window, and estimated from the first one otherwise."""
+        """Exact for one window without context, and estimated from the first one otherwise."""
         windows = self._windows()
-        first = self._window(np.arange(len(self._shards)), *windows[0])
+        first = self._with_context(self._window(np.arange(len(self._shards)), *windows[0]), np.random.default_rng(0))
         return len(windows) * len(self.size.groups(first))
 
     def __call__(self, start: Position) -> Iterator[tuple[Position, pa.RecordBatch]]:
         """Each batch from `start` on, with the position that follows it."""
         windows = self._windows()
-        first_window, skipped, loaded, rows = start.window, start.batch, None, None
+        first_window, skipped, loaded, stored = start.window, start.batch, None, None
         for pass_number in itertools.count(start.pass_number):
             order = np.random.default_rng([self.seed, pass_number]).permutation(len(self._shards))
             if len(windows) == self.ranks == 1:  # The window is the whole split, which need be read only once.
                 order.sort()
             for window in range(first_window, len(windows)):
-                if rows is None or loaded != (order.tolist(), window):
-                    rows = None  # Free the last window before reading the next.
-                    rows = self._window(order, *windows[window])
+                if stored is None or loaded != (order.tolist(), window):
+                    stored = rows = None  # Free the last window before reading the next.
+                    stored = self._window(order, *windows[window])
                     loaded = order.tolist(), window
                 random = np.random.default_rng([self.seed, pass_number, window, self.rank])
+                rows = self._with_context(stored, random)
                 groups = self.size.groups(rows, random)
                 for number, index in list(enumerate(random.permutation(len(groups))))[skipped:]:
                     yield Position(pass_number, window, number + 1), rows.take(groups[index])

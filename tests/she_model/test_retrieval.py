@@ -139,3 +139,12 @@ def test_runs_equal_their_definition():
             assert at_once.runs[b, t, i] == stepwise.runs[b, 0, i] == run
             assert at_once.used[b, t, i] == stepwise.used[b, 0, i] == (nodes[b, i] in words)
     assert at_once.runs.max() == LONGEST_RUN
+
+
+def test_thinning_keeps_the_order_and_leaves_empty_places():
+    found = retrieval.Found(np.tile(np.arange(3), (2000, 1)), np.tile(np.float32([0.9, 0.6, 0.3]), (2000, 1)))
+    np.testing.assert_equal(found.thinned(2, 0, np.random.default_rng(0)), [part[:, :2] for part in found])
+    rows, similarities = found.thinned(2, 0.5, np.random.default_rng(0))
+    assert (similarities[:, 0] >= similarities[:, 1]).all()
+    assert ((similarities == 0) | (similarities == found.similarities[0][rows])).all()
+    assert [(similarities[:, 0] == each).mean() for each in (0.9, 0)] == pytest.approx([1 / 2, 1 / 8], abs=0.03)
