@@ -5,6 +5,13 @@ import json
 from schemas.presets import PRESETS
 from schemas.settings import FIELDS
 
+
+def shown(key, preset):
+    if key == "train.fitted":
+        return "those marked" if preset.train.fitted else "[]"
+    return "[fitted](training.md#fitted-settings)" if key in preset.train.fitted else json.dumps(preset.flat()[key])
+
+
 print("""# Settings
 
 A run starts from a preset. `--config FILE` changes it, then `--set key=value`, then options such as `--minutes`.
@@ -22,6 +29,6 @@ beam = 2
 print(f"| Setting | {' | '.join(f'`{name}`' for name in PRESETS)} | Meaning |")
 print("|---" * (len(PRESETS) + 2) + "|")
 for key, field in FIELDS.items():
-    values = " | ".join(json.dumps(preset.flat()[key]) for preset in PRESETS.values())
+    values = " | ".join(shown(key, preset) for preset in PRESETS.values())
     choices = f" One of: {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
     print(f"| `{key}` | {values} | {field.metadata['doc']}{choices} |")

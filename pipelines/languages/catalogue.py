@@ -222,6 +222,8 @@ KOTLIN = Language(
     functions=("function_declaration", "secondary_constructor"),
     classes=("class_declaration", "object_declaration"),
     doc_markers=("/**",),
+    # The grammar often takes an annotation with arguments for an expression that stands before the function.
+    attributes=("prefix_expression",),
     frames=("%s\n", "class _ { %s\n}"),
     name_of=lambda f: name_field(f) or next((child for child in f.children if child.type == "constructor"), None),
     has_body=lambda f: f.type == "secondary_constructor" or has_body_field(f),

@@ -60,13 +60,14 @@ class Style:
             return [line]
         alone = bool(self.closer) and self.opens_alone
         wrapped = textwrap.wrap(
-            self._text(summary, name),
+            self._text(summary, name).replace(f" {self.mark}", f"\0{self.mark}"),  # Never alone on a line.
             room,
             initial_indent=self.margin if alone else self.opener,
             subsequent_indent=self.margin,
             break_long_words=False,
             break_on_hyphens=False,
         )
+        wrapped = [line.replace("\0", " ") for line in wrapped]
         closing = self.closer if self.fits_within_a_line else self.margin + self.closer
         return [self.opener.rstrip()] * alone + wrapped + [closing] * bool(self.closer)
 

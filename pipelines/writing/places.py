@@ -10,7 +10,7 @@ from tree_sitter import Node
 from pipelines.functions import Function, preamble_nodes
 from pipelines.languages.description import Language
 from pipelines.languages.kinds import COMMENT
-from pipelines.languages.styles import Style
+from pipelines.languages.styles import GO_DOC, Style
 from pipelines.summaries import DIRECTIVE
 from pipelines.writing.text import Edit, FileText
 
@@ -128,9 +128,11 @@ class Places:
             row -= 1
         if row and lines[row - 1].endswith(b"\\"):
             return None
-        # gofmt parts a comment from its directives with an empty line.
-        parted = self._language.style.starts_with_name and re.match(rb"//[a-z]", lines[row])
-        return Place(row, 0, 0, indent, after="//\n" if parted else "")
+        if self._language.style is not GO_DOC:
+            return Place(row, 0, 0, indent)
+        # gofmt parts a comment from the code above it, and from its directives, with an empty line.
+        before, after = "\n" * bool(row and lines[row - 1].strip()), "//\n" * bool(re.match(rb"//[a-z]", lines[row]))
+        return Place(row, 0, 0, indent, before, after)
 
     def lacks_comment(self, function: Function) -> bool:
         if self._language.doc_markers:

@@ -132,6 +132,7 @@ def test_a_go_directive_stays_below_the_comment():
     result = annotate("go", "package a\n\n//go:noinline\nfunc add() {}\n", "Add returns x.")
     assert result == b"package a\n\n// add returns x. [she]\n//\n//go:noinline\nfunc add() {}\n"
     assert annotate("go", result) == result
+    assert annotate("go", "package a\nfunc add() {}\n") == b"package a\n\n// add adds one. [she]\nfunc add() {}\n"
 
 
 @pytest.mark.parametrize(
@@ -145,6 +146,7 @@ def test_a_go_directive_stays_below_the_comment():
         ("typescript", "function f(x: number): void;\nabstract class A { abstract g(): void }\n"),
         ("go", "package a\n\n// F does.\n//\n//go:noinline\nfunc F() {}\n"),
         ("cpp", "/// Adds.\nEIGEN_STRONG_INLINE\nvoid add() {}\n"),
+        ("kotlin", "val a = 1\n\n/** Reads. */\n@Throws(E::class)\nfun f() {}\n"),
         ("rust", '#[doc = "Adds."]\nfn add() {}\n'),
         *((language, FILES[language].replace("»", COMMENTS[language]).replace("[she]", "")) for language in FILES),
     ],
