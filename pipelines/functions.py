@@ -147,15 +147,24 @@ def functions_in(root: Node, source: bytes, language: Language) -> Iterator[Func
         yield Function(source, node, whole, language.name_of(node), class_name, comment)
 
 
-def lone_function(code: str, language: Language) -> Function:
-    """The function in a corpus row, which was cut from its class or file."""
-    reason = Reason.SYNTAX_ERROR
+def framed_functions(code: str, language: Language) -> Iterator[tuple[list[Function], int]]:
+    """For code that was cut from its class or file: its functions in each frame that parses, and the lines that the
+    frame puts before it."""
     for frame in language.frames:
         source = language.without_macros((frame % code).encode())
         root = parse(source, language).root_node
         if not root.has_error:
-            reason = Reason.NO_FUNCTION
-            for function in functions_in(root, source, language):
+            functions = list(functions_in(root, source, language))
+            for function in functions:
                 function.class_name = function.class_name.strip("_") and function.class_name
-                return function
+            yield functions, frame.partition("%s")[0].count("\n")
+
+
+def lone_function(code: str, language: Language) -> Function:
+    """The function in a corpus row."""
+    reason = Reason.SYNTAX_ERROR
+    for functions, _ in framed_functions(code, language):
+        if functions:
+            return functions[0]
+        reason = Reason.NO_FUNCTION
     raise Rejected(reason)

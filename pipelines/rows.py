@@ -72,10 +72,6 @@ def decode_source(content: bytes) -> bytes:
         raise Rejected(Reason.UNDECODABLE) from None
 
 
-def with_opening_tag(snippet: bytes, language: Language) -> bytes:
-    return b"<?php " + snippet if language.name == "php" and b"<?" not in snippet else snippet
-
-
 def is_generated(source: bytes) -> bool:
     header = b"generated" in source[:3000].lower() and _LEADING_COMMENTS.match(source[:3000])
     minified = len(source) > _MINIFIED_LINE_LENGTH * (source.count(b"\n") + 20)
@@ -139,7 +135,8 @@ def read_record(record: Record) -> Iterator[Outcome]:
         raise Rejected(Reason(record.reason or Reason.OTHER_LANGUAGE))
     code = record.code.replace("\r\n", "\n")
     if record.comment is None:
-        outcomes = list(read_source(with_opening_tag(code.encode(), language), language))
+        needs_tag = language.name == "php" and "<?" not in code
+        outcomes = list(read_source(("<?php " * needs_tag + code).encode(), language))
         yield from outcomes or [Outcome(0, reason=Reason.NO_FUNCTION)]
         return
     if len(code) > MAX_FILE_BYTES:

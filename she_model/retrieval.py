@@ -81,6 +81,7 @@ class Index:
         columns, weights = functions["columns"].chunk(0), functions["weights"].chunk(0)
         parts = [part.to_numpy().copy() for part in (weights.values, columns.values, columns.offsets)]
         vectors = sparse.csr_array(tuple(parts), (len(functions), 2 * len(tally)))
+        vectors.check_format(full_check=True)  # SciPy follows the indices blindly.
         return cls(Vectoriser(tally, int(tally.schema.metadata[b"rows"])), vectors, functions["reference"].chunk(0))
 
     def save(self, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """A trained model at work on new code. This is the Python interface that docs/python.md describes."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,13 +18,16 @@ from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from flows.reports.graph_drawing import Graph
 from pipelines.writing.reading import Source
 from schemas.errors import SheError
-from schemas.settings import Settings, flatten
+from schemas.settings import FIELDS, Settings, flatten
 from she_model.hardware import choose_hardware
 from she_model.spelling import readable
 from she_model.stored import CONFIG, Model
 from she_model.usage import USAGE, Usage
 
 log = logging.getLogger("she")
+
+# Text is decoded already, whatever it says of itself.
+_ENCODING_DECLARATION = re.compile(r"\A((?:.*\n)??[ \t\f]*#.*?)coding[:=]")
 
 
 class Alternative(NamedTuple):
@@ -46,7 +50,7 @@ class Description:
 
 def _texts(texts: Iterable[str], language: str) -> Iterator[Source]:
     Selection([], language).check()
-    return (Source("", text.encode(errors="replace"), language) for text in texts)
+    return (Source("", _ENCODING_DECLARATION.sub(r"\1", text).encode(errors="replace"), language) for text in texts)
 
 
 class Describer:
@@ -69,8 +73,7 @@ class Describer:
     ) -> "Describer":
         """`model` is a model's folder, a run's id, `latest` or `champion`. `settings` are for search and hardware."""
         changes = flatten(settings or {})
-        Settings().updated(changes | {"search.min_words": 0})
-        if fixed := [key for key in changes if not key.startswith(("search.", "hardware."))]:
+        if fixed := [key for key in changes if key in FIELDS and not key.startswith(("search.", "hardware."))]:
             raise SheError(f"{fixed[0]} was fixed when the model was trained. Only search and hardware can change.")
         folder = Path(model)
         if isinstance(model, Path) or (folder / CONFIG).exists() or "/" in model:

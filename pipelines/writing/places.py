@@ -20,7 +20,7 @@ _TYPE_COMMENT = re.compile(rb"\s*#\s*type:\s*\(")
 _PARENTHESISED_DOCSTRING = re.compile(rb"\(\s*[rRuU]?[\"']")
 # These speak of the whole file, or work only at its top, so they stay above a new comment.
 _ABOUT_THE_FILE = re.compile(
-    r"#!|/[/*]!|///\s*<reference|\W*((en)?coding\s*[:=]|frozen_string_literal|typed:|warn_indent|shareable_constant"
+    r"#!|///\s*<reference|\W*((en)?coding\s*[:=]|frozen_string_literal|typed:|warn_indent|shareable_constant"
     r"|@ts-(no)?check|@flow|@jsx|go:build|\+build|copyright|SPDX-)",
     re.IGNORECASE,
 )
@@ -90,6 +90,11 @@ class Places:
         indent = self._indent(function.node.start_point.row) + self._indent_step
         return Place(row, column, first.start_point.column, indent, "\n", indent)
 
+    def _is_about_the_file(self, comment: str) -> bool:
+        # Rust's inner documentation opens as Doxygen's ordinary kind does.
+        is_inner = comment.startswith(("//!", "/*!")) and comment[:3] not in self._language.doc_markers
+        return is_inner or bool(_ABOUT_THE_FILE.match(comment))
+
     def _preamble_start(self, function: Function) -> tuple[Node, bool]:
         """The first of the attributes and comments that cling to the function, and whether one of them documents it.
 
@@ -105,7 +110,7 @@ class Places:
             rows = range(first.start_point.row - gap.count(b"\n") + 1, first.start_point.row)
             is_comment, is_apart = COMMENT.fullmatch(node.type), not all(self._file.lines[row].strip() for row in rows)
             trails_code = source[node.start_byte - node.start_point.column : node.start_byte].strip()
-            if gap[1:].strip() or (is_comment and (is_apart or trails_code or _ABOUT_THE_FILE.match(text))):
+            if gap[1:].strip() or (is_comment and (is_apart or trails_code or self._is_about_the_file(text))):
                 break
             if (
                 is_comment
@@ -137,7 +142,7 @@ class Places:
     def lacks_comment(self, function: Function) -> bool:
         if self._language.doc_markers:
             is_documented = function.comment and not DIRECTIVE.match(function.comment)
-            is_documented = is_documented and not _ABOUT_THE_FILE.match(function.comment)
+            is_documented = is_documented and not self._is_about_the_file(function.comment)
             return not (is_documented or self._preamble_start(function)[1])
         body, source = function.node.child_by_field_name("body"), function.source
         is_stub = _OVERLOAD.search(source, function.root.start_byte, function.node.start_byte)

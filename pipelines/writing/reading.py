@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from pipelines.functions import Function, framed_functions
 from pipelines.guard import Guard
 from pipelines.languages.catalogue import language_named, language_of_file
 from pipelines.languages.description import Language
 from pipelines.recovery import parse_file
 from pipelines.rejection import Reason, Rejected
-from pipelines.rows import function_columns, is_generated, to_arrow, with_opening_tag
+from pipelines.rows import function_columns, is_generated, to_arrow
 from pipelines.writing.annotation import annotated
 from pipelines.writing.places import Places
 from pipelines.writing.text import FileText
@@ -55,15 +56,22 @@ def _keys(content: bytes, language: Language) -> Iterator[int]:
                 yield function_columns(function, language)["exact_key"]
 
 
+def _all_whole(functions: list[Function]) -> bool:
+    return bool(functions) and not any(function.root.has_error for function in functions)
+
+
 def _rows(source: Source, to_annotate: bool) -> Iterator[tuple[int, int, dict[str, Any] | Reason]]:
     """Each function's number and line, and its columns or why it has none."""
     file, language = FileText(source.content), source.language
     if to_annotate and is_generated(file.source):
         raise Rejected(Reason.GENERATED)
-    is_snippet = not to_annotate and language_of_file(source.path) is None
-    functions, error_lines = parse_file(
-        with_opening_tag(file.source, language) if is_snippet else file.source, language
-    )
+    (functions, error_lines), frame_lines = parse_file(file.source, language), 0
+    if not (to_annotate or language_of_file(source.path)) and (error_lines or not _all_whole(functions)):
+        # Text from no file may be methods without their class.
+        for framed, added_lines in framed_functions(file.source.decode(), language):
+            if named := [function for function in framed if function.name_node]:
+                functions, error_lines, frame_lines = named, [], added_lines
+                break
     places, unchanged = Places(file, functions, language), set(_keys(source.earlier or b"", language))
     for number, function in enumerate(functions):
         try:
@@ -76,9 +84,9 @@ def _rows(source: Source, to_annotate: bool) -> Iterator[tuple[int, int, dict[st
                 continue
             if to_annotate and not places.place(function):
                 raise Rejected(Reason.NO_PLACE)
-            yield number, function.line, columns
+            yield number, function.line - frame_lines, columns
         except Rejected as rejected:
-            yield number, function.line, rejected.reason
+            yield number, function.line - frame_lines, rejected.reason
     yield from ((-1, line, Reason.SYNTAX_ERROR) for line in error_lines)
 
 

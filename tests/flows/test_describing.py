@@ -133,7 +133,7 @@ def test_the_python_interface(describer):
         [("Shelf", "frobnicate")],
     ]
     assert batch[2][0].confidence < 0.5 < batch[0][0].confidence
-    assert describer.describe("function f($a) { return $a; }", "php")[0].name == "f"
+    assert describer.describe("# coding: latin-1\ndef größe(): return 1", "python")[0].name == "größe"
     assert [node["value"] for node in describer.graphs(NEW, "python")[0]["nodes"][:3]] == [
         "function_definition",
         "get",
@@ -141,6 +141,21 @@ def test_the_python_interface(describer):
     ]
     with pytest.raises(SheError, match="Unknown language"):
         describer.describe(NEW, "cobol")
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("php", "\nfunction add($a) { return $a; }"),
+        ("php", "\npublic function add($a) { return $a; }"),
+        ("javascript", "\nstatic add(a) { return a; }"),
+        ("java", "\npublic add(int a) { this.a = a; }"),
+        ("python", "\n    def add(self):\n        return 1\n"),
+        ("cpp", "\nint add() const override { return 1; }"),
+    ],
+)
+def test_a_method_may_come_without_its_class(describer, language, text):
+    assert [(each.name, each.line, each.class_name) for each in describer.describe(text, language)] == [("add", 2, "")]
 
 
 def test_the_patch_applies_and_equals_writing(ask, run, tmp_path):

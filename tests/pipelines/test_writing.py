@@ -147,6 +147,7 @@ def test_a_go_directive_stays_below_the_comment():
         ("go", "package a\n\n// F does.\n//\n//go:noinline\nfunc F() {}\n"),
         ("cpp", "/// Adds.\nEIGEN_STRONG_INLINE\nvoid add() {}\n"),
         ("kotlin", "val a = 1\n\n/** Reads. */\n@Throws(E::class)\nfun f() {}\n"),
+        ("cpp", "//! Adds.\nvoid add() {}\n\n/*! Takes. */\nvoid take() {}\n"),
         ("rust", '#[doc = "Adds."]\nfn add() {}\n'),
         *((language, FILES[language].replace("»", COMMENTS[language]).replace("[she]", "")) for language in FILES),
     ],
