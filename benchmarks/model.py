@@ -1,6 +1,6 @@
 """Training and search at the paper's size, against the yardsticks, on the yardsticks' own 640 functions.
 
-    python benchmarks/model.py [--precision bfloat16|float32] [--device cpu|cuda]
+    python benchmarks/model.py [--precision bfloat16|float32] [--device cpu|cuda] [--model NAME]
 
 With a GPU, it also checks the loss and the gradients on CUDA against the CPU, and also times batches that fit the card.
 It needs only torch, numpy, pyarrow and safetensors when `--shards` names a dataset that was preprocessed elsewhere.
@@ -26,7 +26,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from schemas.dataset import Dataset
 from schemas.presets import preset
 from schemas.settings import HardwareSettings, Settings
-from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.batches import BatchSize
 from she_model.context import Context
 from she_model.hardware import Hardware, choose_hardware
 from she_model.stored import Model
@@ -132,11 +132,15 @@ def main() -> None:
     cli.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     cli.add_argument("--shards", type=Path, help="a TL-CodeSum dataset to use, without Beam or `datasets`")
     cli.add_argument("--no-yardsticks", action="store_true")
-    arguments, settings = cli.parse_args(), preset("paper")
+    cli.add_argument("--model", default="she", help="or a baseline, at its published size")
+    arguments = cli.parse_args()
+    settings = preset("paper", arguments.model)
+    context = Context(settings.model)
     with tempfile.TemporaryDirectory() as folder:
         dataset = Dataset.open(arguments.shards) if arguments.shards else sample_dataset(Path(folder))
-        everything = pq.read_table(list(dataset.shards("train")), columns=TRAINING_COLUMNS).combine_chunks()
-        everything = everything.to_batches()[0]
+        everything = pq.read_table(list(dataset.shards("train")), columns=[*context.columns, "reference"])
+        stored = everything.combine_chunks().to_batches()[0]
+        everything = context(stored)
         rows, vocabulary = everything[:SAMPLE], full_size_vocabulary(everything[:SAMPLE], settings)
         hardware = choose_hardware(HardwareSettings(arguments.device, arguments.precision))
         model, size = Model.new(settings.model, vocabulary, seed=0), BatchSize(32, 0, settings.model.max_nodes)
@@ -144,9 +148,9 @@ def main() -> None:
         if not arguments.shards:
             from she_model.streaming import TrainingStream
 
-            stream = TrainingStream(dataset, size, 0, Context(settings.model))
+            stream = TrainingStream(dataset, size, 0, context)
         result = {"hardware": str(hardware)} | train(model, settings, hardware, stream, len(size.groups(rows)))
-        result["words_per_second"] = search(model, settings, hardware, rows)
+        result["words_per_second"] = search(model, settings, hardware, stored[:SAMPLE])
         if hardware.device.type == "cpu":
             limit = product_limit(model, settings, hardware, rows)
             result["share_of_products"] = result["functions_per_second"] / limit

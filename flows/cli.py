@@ -43,7 +43,12 @@ def _probability(text: str) -> float:
     return float(text)
 
 
+def _seeds(text: str) -> list[int]:
+    return [int(seed) for seed in text.split(",")]
+
+
 # argparse quotes these in its errors.
+_seeds.__name__ = "list of whole numbers"
 _positive.__name__, _probability.__name__, _count.__name__ = "number", "number", "whole number"
 
 
@@ -80,7 +85,7 @@ def _shared_options() -> dict[str, argparse.ArgumentParser]:
 
     add = groups["training"].add_argument
     add("--preset", metavar="NAME", help="quick (the default), best or paper")
-    add("--model", dest="model.name", metavar="NAME", help="the model (default: she)")
+    add("--model", dest="model.name", metavar="NAME", help="she (the default) or a baseline, such as sit")
     add("--minutes", dest="train.minutes", type=_positive, metavar="N", help="time for training and its validation")
     add("--steps", dest="train.steps", type=_count, metavar="N", help="an exact number of training steps")
     add("--warm-start", dest="train.warm_start", action="store_const", const=True, help="begin from the champion")
@@ -154,6 +159,17 @@ def build_parser() -> argparse.ArgumentParser:
     when.add_argument("--interval", type=_positive, metavar="SECONDS")
     schedule.add_argument("--port", type=_count, help="for the local Prefect server (default: 4200 if it is free)")
 
+    add = command(
+        "experiment", "one of the paper's tables or figures", "place training settings corpus json"
+    ).add_argument
+    add(
+        "experiment",
+        metavar="NAME",
+        help="baselines, convergence, heads, head-size, length, order, ablations, examples",
+    )
+    add("sources", nargs="*", metavar="SOURCE", help="a corpus or a dataset (default: Python's library)")
+    add("--seeds", type=_seeds, default=[1], metavar="N,N", help="one run of each model for each (default: 1)")
+
     runs = command("runs", "list the runs and their scores", "place json")
     runs.add_argument("--csv", dest="format", action="store_const", const="csv", help="print CSV")
     runs.add_argument("--format", choices=["table", "json", "csv"])
@@ -187,7 +203,10 @@ def _log_to_stderr() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     _log_to_stderr()
-    if options.command == "run":  # Prefect's server keeps its logs, tracebacks and all. We print the cause alone.
+    if options.command in (
+        "run",
+        "experiment",
+    ):  # Prefect's server keeps its logs, tracebacks and all. We print the cause alone.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:
         from flows.commands import COMMANDS

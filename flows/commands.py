@@ -13,7 +13,8 @@ from flows.jobs.series import find_run, only_series
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.presets import DEFAULT_PRESET, preset
+from schemas.files import read_record
+from schemas.presets import DEFAULT_PRESET, settings_of
 from schemas.runs import Metrics
 
 if TYPE_CHECKING:
@@ -67,6 +68,15 @@ def _run(options: Namespace) -> None:
     _print(options, run.metrics(), _scores(run.metrics(), run.path / "report.html"))
 
 
+def _experiment(options: Namespace) -> None:
+    request = _request(options)
+    from flows.orchestration import run_experiment_flow
+
+    folder = run_experiment_flow(options.experiment, request, options.seeds)
+    table = (folder / "table.md").read_text(encoding="utf-8")
+    _print(options, read_record(folder / "results.json") | {"path": folder}, f"{table}\n{folder}")
+
+
 def _schedule(options: Namespace) -> None:
     request = _request(options)
     from flows.orchestration import serve
@@ -83,7 +93,7 @@ def _preprocess(options: Namespace) -> None:
 
 def _train(options: Namespace) -> None:
     name, changes = _changes(options)
-    settings, dataset = preset(name).updated(changes), Dataset.open(options.dataset)
+    settings, dataset = settings_of(name, changes), Dataset.open(options.dataset)
     settings = replace(settings, data=settings.updated({"data": dataset.manifest["settings"]}).data)
     if options.name not in (None, dataset.manifest["series"]):
         raise SheError(
@@ -216,7 +226,7 @@ def _graph(options: Namespace) -> None:
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
     command.__name__.removeprefix("_"): command
     for command in (
-        *(_run, _schedule, _preprocess, _train, _evaluate, _report, _describe, _annotate, _export),
+        *(_run, _schedule, _experiment, _preprocess, _train, _evaluate, _report, _describe, _annotate, _export),
         *(_runs, _compare, _promote, _rollback, _prune, _score, _graph),
     )
 }

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import asdict
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from flows.pipeline import pipeline  # isort: skip - it turns telemetry off before Prefect is imported.
+from flows.pipeline import experiment, pipeline  # isort: skip - it turns telemetry off before Prefect is imported.
 
 import httpx
 from prefect import get_client
@@ -24,12 +25,14 @@ from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
+from flows.experiments.running import check_experiment
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES
 from flows.jobs.workspace import Run, Workspace
 from flows.server import HOST, local_server, wait_until_ready
 from schemas.credentials import without_credentials
 from schemas.errors import SheError
+from schemas.files import read_record
 
 log = logging.getLogger("she")
 
@@ -87,6 +90,17 @@ def run_flow(request: Request) -> Run:
         if (workspace.path / "prefect" / "address").exists():  # The workspace's own server may stop next.
             _wait_for_task_records(state.state_details.flow_run_id, len(STAGES))
         return Run(workspace, state.result())
+
+
+def run_experiment_flow(name: str, request: Request, seeds: list[int]) -> Path:
+    check_experiment(name, request := request.checked(), seeds)
+    workspace = Workspace(request.workspace)
+    with workspace.created_unless_unused(), _server(workspace, [0]):
+        state: Any = experiment(name, asdict(request), seeds, return_state=True)
+        if state.is_completed() and (workspace.path / "prefect" / "address").exists():
+            runs = read_record(Path(state.result()) / "results.json")["runs"]
+            _wait_for_task_records(state.state_details.flow_run_id, len(runs) * len(seeds))
+        return Path(state.result())
 
 
 def _close_abandoned_runs(workspace: Workspace, series: str) -> None:

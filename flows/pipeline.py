@@ -21,13 +21,16 @@ from prefect.client.schemas.objects import State
 from prefect.deployments import run_deployment
 from prefect.states import Completed
 
+from flows.experiments.running import run_experiment, scored_run
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES, Handover
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Run, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER
 from schemas.credentials import without_credentials
+from schemas.dataset import Dataset
 from schemas.errors import SheError, TransientError
 from schemas.presets import DEFAULT_PRESET
+from schemas.settings import Settings
 
 RETRY_SECONDS = [2.0, 10.0]
 
@@ -131,5 +134,17 @@ def _pipeline(
     return handover["run_id"]
 
 
+@task(cache_policy=NO_CACHE, persist_result=False, task_run_name="{label}")
+def _experiment_run(label: str, workspace: Workspace, dataset: Dataset, settings: Settings) -> Run:
+    with _logs_in_prefect():
+        return scored_run(label, workspace, dataset, settings)
+
+
+def _experiment(name: str, request: dict[str, Any], seeds: list[int]) -> str:
+    """One of the paper's experiments, for a `Request`'s fields. Returns the folder of its results."""
+    return str(run_experiment(name, Request(**request), seeds, _experiment_run))
+
+
+experiment = _DiscreetFlow(_experiment, name="she-experiment", flow_run_name="{name}", persist_result=False)
 stage = _DiscreetFlow(_stage, name="she-stage", flow_run_name="{name}", persist_result=False)
 pipeline = _DiscreetFlow(_pipeline, name="she", persist_result=False)

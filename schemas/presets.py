@@ -1,5 +1,9 @@
+from collections.abc import Mapping
+from typing import Any
+
+from schemas.baselines import PLAIN_AND_SMALL, PUBLISHED, SMALL
 from schemas.errors import SheError
-from schemas.settings import FITTABLE, FITTED_TRAINING, Settings
+from schemas.settings import FITTABLE, FITTED_TRAINING, Settings, flatten
 
 _QUICK = Settings().updated(
     {
@@ -51,7 +55,16 @@ PRESETS = {"quick": _QUICK, "best": _BEST, "paper": Settings()}
 DEFAULT_PRESET = "quick"
 
 
-def preset(name: str) -> Settings:
+def preset(name: str, model: str = "she") -> Settings:
+    """A baseline has its published size under `paper`, and a small one under the others."""
     if name not in PRESETS:
         raise SheError(f"Unknown preset {name}. Choose from {', '.join(PRESETS)}.")
-    return PRESETS[name]
+    if model not in PUBLISHED:
+        return PRESETS[name].updated({"model.name": model})
+    changes = PUBLISHED[model] if name == "paper" else PLAIN_AND_SMALL | SMALL[model]
+    return PRESETS[name].updated(changes | {"model.name": model})
+
+
+def settings_of(name: str, changes: Mapping[str, Any]) -> Settings:
+    """The preset for the model that `changes` name, with those changes."""
+    return preset(name, str(flatten(changes).get("model.name", "she"))).updated(changes)

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+from schemas.baselines import PUBLISHED
 from schemas.errors import SheError
 
 T = TypeVar("T")
 
+ORDERS = ("pre-order", "post-order", "breadth-first")
 # What `train.fitted` can name.
 FITTED_SHAPE = tuple(
     f"model.{name}" for name in ("width", "heads", "head_size", "feed_forward", "aggregation_layers", "decoder_layers")
@@ -41,12 +43,12 @@ class DataSettings:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    name: str = setting("she", "The model.", choices=("she",))
+    name: str = setting("she", "SHE, or a baseline.", choices=("she", *PUBLISHED))
     width: int = setting(512, "Size of an embedding and of each layer's output.", least=2)
     heads: int = setting(8, "Heads of every attention, SGAT too.", least=1)
     head_size: int = setting(64, "Size of one head.", least=1)
     feed_forward: int = setting(2048, "Hidden size of a feed-forward block.", least=1)
-    sequence_layers: int = setting(3, "Transformer layers before SGAT.")
+    sequence_layers: int = setting(3, "Transformer layers before SGAT, or all of a baseline's encoder.")
     graph_layers: int = setting(1, "SGAT layers. 0 is the ablation No-SGAT.")
     aggregation_layers: int = setting(3, "Transformer layers after SGAT. 0 is the ablation No-AEL.")
     decoder_layers: int = setting(6, "Decoder layers.", least=1)
@@ -56,6 +58,7 @@ class ModelSettings:
     pre_norm: bool = setting(False, "Normalise the input of each block instead of its output.")
     tie_embeddings: bool = setting(False, "Generate words with the matrix that embeds them.")
     max_nodes: int = setting(400, "Nodes of a graph that the model reads.", least=1, below=401)
+    order: str = setting("pre-order", "Of the nodes, for SHE and SiT.", choices=ORDERS)
     summary_words: int = setting(30_000, "Most words that the model can generate without copying.", least=1)
     code_words: int = setting(50_000, "Most node values that get an embedding.", least=1)
     min_count: int = setting(2, "Training functions in which a word must occur to enter the vocabulary.", least=1)
@@ -72,6 +75,16 @@ class ModelSettings:
         """Whether nodes are added to the paper's graph. All nodes then carry marks."""
         return bool(self.similar or self.identifiers or self.class_name)
 
+    def check(self) -> None:
+        if (self.has_context or self.copy_runs) and self.name != "she":
+            raise SheError(
+                f'Only SHE takes added nodes and copy runs. In Python, begin from preset(NAME, "{self.name}").'
+            )
+        if self.order != "pre-order" and (self.has_context or self.name not in ("she", "sit")):
+            raise SheError("model.order is for SiT, and for SHE without model.similar, identifiers and class_name.")
+        if self.name != "she" and not self.sequence_layers:
+            raise SheError("A baseline needs model.sequence_layers of at least 1.")
+
 
 @dataclass(frozen=True)
 class TrainSettings:
@@ -82,6 +95,7 @@ class TrainSettings:
     batch_nodes: int = setting(0, "Nodes in a batch, padding included. 0 fits the device.")
     max_words: int = setting(50, "Words of a reference that the model learns.", least=1, below=1001)
     learning_rate: float = setting(5e-5, "The highest learning rate.")
+    sgd: bool = setting(False, "Plain gradient descent takes Adam's place.")
     muon: bool = setting(False, "Muon trains the layers' matrices, and Adam only the rest.")
     weight_decay: float = setting(0.0, "Each step shrinks every matrix by this times the learning rate.")
     warm_up: float = setting(0.0, "Share of the steps over which the learning rate rises.", below=1)
@@ -151,6 +165,7 @@ class Settings:
         settings = Settings(**sections)
         if unfit := [key for key in settings.train.fitted if key not in FITTABLE]:
             raise SheError(f"train.fitted cannot hold {unfit[0]}. It takes any of {', '.join(FITTABLE)}.")
+        settings.model.check()
         if settings.search.min_words > settings.search.max_words:
             raise SheError("search.min_words must not exceed search.max_words.")
         return settings

@@ -40,7 +40,7 @@ class Batch:
     nodes: Tensor  # (B, L) vocabulary ids
     node_outputs: Tensor  # (B, L) output ids
     node_positions: Tensor  # (B, L)
-    node_marks: Tensor  # (B, L) bits, as `context.Mark` names them
+    node_marks: Tensor  # (B, L) as `context.py` or a view defines them
     by_type: Tensor  # flat positions in groups by node type, each filled up with position 0
     type_counts: list[int]  # the size of each group
     from_types: Tensor  # (B L,) where each position is in `by_type`
@@ -68,6 +68,11 @@ def _round_up(size: Any, step: int) -> Any:
     return -(-size // step) * step
 
 
+def round_length(size: int, rows: bool = False) -> int:
+    """A sequence's length, or a product's number of rows, rounded up as those of batches are."""
+    return int(_round_up(size, _ROW_STEP if rows else _LENGTH_STEP))
+
+
 def _type_groups(types: Indices) -> tuple[Indices, Indices, Indices]:
     counts = np.bincount(types, minlength=SIMILAR_TYPE + 1)
     sizes = _round_up(counts, _ROW_STEP)
@@ -86,6 +91,11 @@ def flattened(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
     return lists.flatten(), row, np.arange(len(row)) - (lengths.cumsum() - lengths)[row]
 
 
+def word_lists(texts: pa.Array, words_of: Callable[[str], list[str]]) -> pa.ListArray:
+    distinct = texts.dictionary_encode()
+    return pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string())).take(distinct.indices)
+
+
 def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, Indices, Indices]:
     stored_types, row, _ = flattened(rows["edge_type"])
     sources, targets = (rows[name].flatten().to_numpy() for name in ("edge_src", "edge_dst"))
@@ -102,7 +112,7 @@ def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, 
 
 
 def _nodes_read(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
-    """Rows with their context have been cut already."""
+    """Rows with their context, and views, have been cut already."""
     return np.iinfo(np.int16).max if "node_marks" in rows.schema.names else max_nodes
 
 
@@ -119,6 +129,10 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
     encoded = pa.concat_arrays([node_words, summary_words]).dictionary_encode()
     codes = encoded.indices.to_numpy()
     ids = vocabulary.ids(encoded.dictionary.to_pylist())[codes]
+    if "node_fallbacks" in rows.schema.names:
+        kinds = rows["node_fallbacks"].flatten().dictionary_encode()
+        unknown = np.flatnonzero(ids[: len(node_row)] == UNKNOWN)
+        ids[unknown] = vocabulary.ids(kinds.dictionary.to_pylist())[kinds.indices.to_numpy()[unknown]]
     # Nodes come first, so a word's first occurrence in its row is a node whenever the word can be copied.
     in_row = np.concatenate([node_row, word_row]) * len(encoded.dictionary) + codes
     _, first, group = np.unique(in_row, return_index=True, return_inverse=True)

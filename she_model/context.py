@@ -1,7 +1,6 @@
 """What a model may read beyond the paper's graph: the class's name, whole identifiers and the summaries of similar
 training functions, as more nodes that can be copied, and marks on every node."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,14 +14,15 @@ from schemas.edges import edge_columns
 from schemas.graph import NodeType
 from schemas.settings import ModelSettings
 from schemas.words import split_words
-from she_model.batches import GRAPH_COLUMNS, SIMILAR_TYPE, flattened
+from she_model.batches import GRAPH_COLUMNS, SIMILAR_TYPE, flattened, word_lists
+from she_model.views import view_of
 from she_model.vocabulary import END, SPECIAL_WORDS, START
 
 if TYPE_CHECKING:
     from she_model.retrieval import Found, Index
 
 # Enough for a model of any settings.
-READ_COLUMNS = [*GRAPH_COLUMNS, "parents", "class_name", "tokens"]
+READ_COLUMNS = [*GRAPH_COLUMNS, "parents", "class_name", "tokens", "node_kinds", "api_calls"]
 _NAME_NODES = 5
 _SEARCHED_TOKENS = 200
 _COMPOUND = r"^\w{0,40}([a-z][A-Z]|[A-Z][A-Z][a-z]|[a-zA-Z]_[a-zA-Z]|[a-zA-Z]\d)\w{0,40}$"
@@ -70,13 +70,8 @@ def _code_nodes(rows: pa.RecordBatch, max_nodes: int) -> _Nodes:
     return _Nodes(values, row, position, types, distance, is_parameter.astype(np.int64) << Mark.PARAMETER)
 
 
-def _word_lists(texts: pa.Array, words_of: Callable[[str], list[str]]) -> pa.ListArray:
-    distinct = texts.dictionary_encode()
-    return pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string())).take(distinct.indices)
-
-
 def _class_nodes(rows: pa.RecordBatch) -> _Nodes:
-    values, row, position = flattened(_word_lists(rows["class_name"], lambda name: split_words(name)[-_NAME_NODES:]))
+    values, row, position = flattened(word_lists(rows["class_name"], lambda name: split_words(name)[-_NAME_NODES:]))
     types, marks = np.full_like(row, NodeType.TYPE_NAME), np.full_like(row, 1 << Mark.CLASS_NAME)
     return _Nodes(values, row, position, types, np.zeros_like(row), marks)
 
@@ -91,9 +86,7 @@ def _identifier_nodes(rows: pa.RecordBatch, count: int) -> _Nodes:
     number = np.arange(len(places)) - np.searchsorted(row[places], row[places])
     places, number = places[number < count], number[number < count]
     names = tokens.dictionary.take(codes[places])
-    values, name, position = flattened(
-        _word_lists(names, lambda text: [text.lower(), *split_words(text)][:_NAME_NODES])
-    )
+    values, name, position = flattened(word_lists(names, lambda text: [text.lower(), *split_words(text)][:_NAME_NODES]))
     types, marks = np.full_like(name, NodeType.IDENTIFIER), 1 << np.where(position, Mark.PART, Mark.WHOLE)
     return _Nodes(values, row[places][name], position + _NAME_NODES * number[name], types, position, marks)
 
@@ -159,6 +152,8 @@ class Context:
     @property
     def columns(self) -> list[str]:
         """The stored columns that it needs."""
+        if view := view_of(self.settings):
+            return view.columns
         if not self.settings.has_context:
             return GRAPH_COLUMNS
         return ["node_values", "node_types", "parents", "class_name", *["tokens"] * bool(self.settings.identifiers)]
@@ -166,11 +161,13 @@ class Context:
     def __call__(self, rows: pa.RecordBatch, found: "Found | None" = None) -> pa.RecordBatch:
         """The rows cut to size, with the added nodes, their edges and all marks. Training has `found` in advance."""
         settings, index = self.settings, self.index
-        if not self.settings.has_context:
+        columns = {name: rows[name] for name in rows.schema.names if name not in self.columns}
+        if view := view_of(settings):
+            return pa.RecordBatch.from_pydict(columns | view.build(rows, settings))
+        if not settings.has_context:
             return rows
         code = _code_nodes(rows, settings.max_nodes)
         parts = [code]
-        columns = {name: rows[name] for name in rows.schema.names if name not in self.columns}
         if settings.class_name:
             parts.append(_class_nodes(rows))
         if settings.identifiers:

@@ -1,5 +1,6 @@
 """A model's folder: `config.json` with its settings and vocabulary, `model.safetensors`, and any index."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,14 @@ import torch
 from schemas.errors import SheError
 from schemas.files import FORMAT_VERSION, read_record, write_record
 from schemas.settings import ModelSettings, Settings
+from she_model.baselines.api_code import ApiCode
+from she_model.baselines.code_nn import CodeNN
+from she_model.baselines.deepcom import DeepCom
+from she_model.baselines.dual import DualModel
+from she_model.baselines.hybrid2seq import RLHybrid2Seq
+from she_model.baselines.sit import SiT
+from she_model.baselines.transformer import Transformer
+from she_model.baselines.tree2seq import Tree2Seq
 from she_model.context import Context
 from she_model.hardware import Hardware
 from she_model.network.interface import Summariser
@@ -22,7 +31,17 @@ from she_model.vocabulary import UNKNOWN, Vocabulary
 if TYPE_CHECKING:
     from she_model.retrieval import Index
 
-MODELS = {"she": SHE}
+MODELS: dict[str, Callable[[ModelSettings, Vocabulary], Summariser]] = {
+    "she": SHE,
+    "code-nn": CodeNN,
+    "deepcom": DeepCom,
+    "tree2seq": Tree2Seq,
+    "rl-hybrid2seq": RLHybrid2Seq,
+    "api-code": ApiCode,
+    "dual": DualModel,
+    "transformer": Transformer,
+    "sit": SiT,
+}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
 

@@ -128,7 +128,7 @@ class TrainingStream:
     def __call__(self, start: Position) -> Iterator[tuple[Position, pa.RecordBatch]]:
         """Each batch from `start` on, with the position that follows it."""
         windows = self._windows()
-        first_window, skipped, loaded, stored = start.window, start.batch, None, None
+        first_window, skipped, loaded, stored, rows = start.window, start.batch, None, None, None
         for pass_number in itertools.count(start.pass_number):
             order = np.random.default_rng([self.seed, pass_number]).permutation(len(self._shards))
             if len(windows) == self.ranks == 1:  # The window is the whole split, which need be read only once.
@@ -139,7 +139,8 @@ class TrainingStream:
                     stored = self._window(order, *windows[window])
                     loaded = order.tolist(), window
                 random = np.random.default_rng([self.seed, pass_number, window, self.rank])
-                rows = self._with_context(stored, random)
+                if rows is None or self.similar is not None:  # Each pass draws its own similar summaries.
+                    rows = self._with_context(stored, random)
                 groups = self.size.groups(rows, random)
                 for number, index in list(enumerate(random.permutation(len(groups))))[skipped:]:
                     yield Position(pass_number, window, number + 1), rows.take(groups[index])

@@ -68,7 +68,10 @@ def build_vocabulary(batches: Iterable[pa.RecordBatch], settings: ModelSettings)
     summary, code = WordTally(), WordTally()
     for batch in batches:
         summary.add(pc.split_pattern(batch["reference"], " "))
-        code.add(pc.list_slice(batch["node_values"], 0, settings.max_nodes))
+        is_view = "node_marks" in batch.schema.names  # It has been cut already.
+        code.add(batch["node_values"] if is_view else pc.list_slice(batch["node_values"], 0, settings.max_nodes))
+        if "node_fallbacks" in batch.schema.names:
+            code.add(batch["node_fallbacks"])
     return Vocabulary.of(
         summary.commonest(settings.summary_words, settings.min_count),
         code.commonest(settings.code_words, settings.min_count),

@@ -57,6 +57,12 @@ def _by_confidence(scored: Scored, confidences: NDArray[np.float64]) -> list[Kep
     ]
 
 
+def length_groups(node_counts: NDArray[np.int32]) -> tuple[NDArray[np.str_], list[str]]:
+    """The name of each row's group, and all groups in order."""
+    names = [f"{low + 1}-{high}" for low, high in itertools.pairwise(_LENGTH_BOUNDS)] + [f"{_LENGTH_BOUNDS[-1] + 1}+"]
+    return np.array(names)[np.searchsorted(_LENGTH_BOUNDS, node_counts) - 1], names
+
+
 def _subsets(scored: dict[str, Scored], groups: NDArray[np.str_], order: Sequence[str]) -> dict[str, Subset]:
     members = {name: groups == name for name in order}
     return {
@@ -83,8 +89,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
     scored = score_systems(systems, rows["reference"].to_pylist(), names)
 
     languages = np.array(rows["language"].to_pylist())
-    lengths = [f"{low + 1}-{high}" for low, high in itertools.pairwise(_LENGTH_BOUNDS)] + [f"{_LENGTH_BOUNDS[-1] + 1}+"]
-    length_of_row = np.array(lengths)[np.searchsorted(_LENGTH_BOUNDS, rows["node_count"].to_numpy()) - 1]
+    length_of_row, lengths = length_groups(rows["node_count"].to_numpy())
     confidences = np.array([summary.confidence for summary in summaries])
     metrics: Metrics = {
         "format_version": FORMAT_VERSION,

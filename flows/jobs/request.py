@@ -11,7 +11,7 @@ from pipelines.languages.catalogue import language_named
 from pipelines.sources.locations import identity, is_remote, resolved
 from schemas.credentials import hide
 from schemas.errors import SheError
-from schemas.presets import DEFAULT_PRESET, preset
+from schemas.presets import DEFAULT_PRESET, settings_of
 from schemas.settings import Settings, flatten
 
 
@@ -32,7 +32,7 @@ class Request:
     publish: str | None = None
 
     def full_settings(self) -> Settings:
-        return preset(self.preset).updated(self.settings)
+        return settings_of(self.preset, self.settings)
 
     def beam_runner(self) -> BeamRunner:
         return BeamRunner(self.runner, self.workers, self.runner_options)

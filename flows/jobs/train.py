@@ -20,7 +20,7 @@ from schemas.errors import SheError
 from schemas.files import FORMAT_VERSION, atomic_folder, read_record, write_record
 from schemas.progress import clock
 from schemas.runs import CurvePoint, TrainingRecord
-from schemas.settings import SearchSettings, Settings
+from schemas.settings import ModelSettings, SearchSettings, Settings
 from she_model.batches import BatchSize
 from she_model.context import Context
 from she_model.hardware import Hardware, choose_hardware
@@ -36,7 +36,8 @@ from she_model.training.planning import batch_size, make_plan
 from she_model.training.state import Plan
 from she_model.training.stepper import Stepper
 from she_model.usage import measure_usage
-from she_model.vocabulary import build_vocabulary
+from she_model.views import view_of
+from she_model.vocabulary import Vocabulary, build_vocabulary
 
 log = logging.getLogger("she")
 
@@ -50,6 +51,12 @@ def seen_keys(run: Run) -> NDArray[np.int64]:
     except (OSError, pa.ArrowInvalid) as error:
         raise SheError(f"{run.model_path / 'seen.parquet'} is missing or damaged. Train the model again.") from error
     return keys
+
+
+def _vocabulary(dataset: Dataset, settings: ModelSettings) -> Vocabulary:
+    view = view_of(settings)
+    batches = read_split(dataset, "train", [*(view.columns if view else ["node_values"]), "reference"])
+    return build_vocabulary(map(Context(settings), batches) if view else batches, settings)
 
 
 def _validation_bleu(stepper: Stepper, context: Context, rows: pa.RecordBatch, search: SearchSettings) -> float:
@@ -95,7 +102,7 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
     started, settings, is_first = time.perf_counter(), run.settings, processes.rank() == 0
     parent_run = Run(run.workspace, run.record["parent"]) if run.record["parent"] else None
     parent = Model.load(parent_run.model_path) if parent_run else None
-    vocabulary = build_vocabulary(read_split(dataset, "train", ["node_values", "reference"]), settings.model)
+    vocabulary = _vocabulary(dataset, settings.model)
     vocabulary = parent.vocabulary.extended(vocabulary) if parent else vocabulary
     index, similar = index_of(dataset, settings.model.similar) if settings.model.similar else (None, None)
     context = Context(settings.model, index)

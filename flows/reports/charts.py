@@ -23,7 +23,7 @@ class Chart:
     bottom: int = HEIGHT - _BOTTOM
 
 
-def _round_ticks(low: float, high: float, smallest_step: float) -> list[float]:
+def round_ticks(low: float, high: float, smallest_step: float) -> list[float]:
     rough = max((high - low) / 4, smallest_step)
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
@@ -37,14 +37,14 @@ def line_chart(lines: Mapping[str, Sequence[Point]], x_labels: Sequence[str] = (
     if not points:
         return None
     xs, ys = zip(*points, strict=True)
-    y_ticks = _round_ticks(min(ys), max(ys), 0.1)
+    y_ticks = round_ticks(min(ys), max(ys), 0.1)
     if x_labels:
         x_low, x_high = -0.3, len(x_labels) - 0.7
         every = -(-len(x_labels) // 6)
         x_ticks = {float(index): label for index, label in enumerate(x_labels) if index % every == 0}
     else:
         x_low, x_high = 0, max(xs)
-        x_ticks = {tick: f"{tick:,.0f}" for tick in _round_ticks(0, x_high, 1) if tick <= x_high}
+        x_ticks = {tick: f"{tick:,.0f}" for tick in round_ticks(0, x_high, 1) if tick <= x_high}
 
     def across(x: float) -> float:
         return round(_LEFT + (x - x_low) / (x_high - x_low) * (WIDTH - _LEFT - _RIGHT), 1)

@@ -14,24 +14,24 @@ from flows.reports.graph_drawing import to_svg
 MAX_PREDICTIONS = 1000
 _MAX_CODE_CHARACTERS = 1500
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("flows.reports"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["count"] = "{:,}".format
-_templates.filters["score"] = lambda score: "" if score is None else f"{score:.1f}"
+templates.filters["count"] = "{:,}".format
+templates.filters["score"] = lambda score: "" if score is None else f"{score:.1f}"
 
 
 def report_page(report: Report) -> str:
     metrics, curve = report.metrics, report.training["curve"]
-    script = _templates.get_template("search.js.jinja").render()
+    script = templates.get_template("search.js.jinja").render()
     by_length = list(metrics["by_length"].values())
     by_confidence = metrics.get("by_confidence", [])
     every = -(-len(report.predictions) // MAX_PREDICTIONS)
-    return _templates.get_template("report.jinja").render(
+    return templates.get_template("report.jinja").render(
         report=report,
         metrics=metrics,
         loss_chart=line_chart({"loss": [(point["step"], point["loss"]) for point in curve]}),
@@ -67,4 +67,4 @@ def index_page(history: Sequence[dict[str, Any]]) -> str:
         same_day = len({run["created"].date() for run in runs}) == 1
         dates = [run["created"].strftime("%H:%M" if same_day else "%d %b") for run in runs]
         series.append({"name": name, "runs": runs, "chart": line_chart(lines, dates)})
-    return _templates.get_template("index.jinja").render(all_series=series, script_hash=None)
+    return templates.get_template("index.jinja").render(all_series=series, script_hash=None)

@@ -54,6 +54,12 @@ class PointerGenerator(nn.Module):
         else:
             self.generate = linear(width, generable)
 
+    def logits(self, states: Tensor, embeddings: Tensor) -> Tensor:
+        if self.tied:
+            return functional.linear(states, embeddings[: len(self.tied_bias)], self.tied_bias)
+        logits: Tensor = self.generate(states)
+        return logits
+
     def forward(
         self, states: Tensor, inputs: Tensor, words: Words, encoded: Tensor, bias: Tensor, embeddings: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -65,11 +71,7 @@ class PointerGenerator(nn.Module):
         weights = _precise(queries @ encoded.transpose(1, 2) + bias).softmax(-1)
         contexts = words.packed(weights.to(encoded.dtype) @ encoded)
         gate = self.gate(torch.cat([states, contexts, inputs], dim=-1))
-        if self.tied:
-            logits = functional.linear(states, embeddings[: len(self.tied_bias)], self.tied_bias)
-        else:
-            logits = self.generate(states)
-        return logits, words.packed(weights), _precise(gate)
+        return self.logits(states, embeddings), words.packed(weights), _precise(gate)
 
 
 def target_loss(logits: Tensor, weights: Tensor, gate: Tensor, targets: Tensor, node_outputs: Tensor) -> Tensor:

@@ -9,9 +9,9 @@ from she_model.network.sgat import SGAT
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, attention: type[Attention] = Attention) -> None:
         super().__init__()
-        self.attention, self.around_attention = Attention(settings), Residual(settings)
+        self.attention, self.around_attention = attention(settings), Residual(settings)
         self.feed_forward, self.around_feed_forward = FeedForward(settings), Residual(settings)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:

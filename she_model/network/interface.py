@@ -31,6 +31,9 @@ class Decoding(ABC):
 class Summariser(nn.Module, ABC):
     # Parameters with a row for each word, which a warm start carries over word by word.
     word_parameters: tuple[str, ...] = ()
+    # Whether what it trains depends on `progress`, the share of the steps that are done.
+    has_phases = False
+    progress = 0.0
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:

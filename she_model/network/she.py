@@ -1,7 +1,7 @@
 """Paper 2.3: the whole model."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from schemas.settings import ModelSettings
@@ -18,11 +18,14 @@ from she_model.vocabulary import PAD, START, Vocabulary
 
 class SHE(Summariser):
     word_parameters = ("embedding.words", "copying.generate.weight", "copying.generate.bias", "copying.tied_bias")
+    # The Transformer baselines differ in these.
+    encoder_type: type[nn.Module] = HybridEncoder
+    has_absolute_positions = True
 
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.embedding = Embedding(len(vocabulary.words), settings)
-        self.encoder = HybridEncoder(settings)
+        self.encoder = self.encoder_type(settings)
         self.decoder = Decoder(settings)
         self.copying = PointerGenerator(vocabulary.generable, settings)
         self.marks = Marks(settings) if settings.has_context else None
@@ -32,7 +35,10 @@ class SHE(Summariser):
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """U as (B, L, W), the bias that hides its padding, and the decoder's inputs as (T, W)."""
         size, length = batch.nodes.shape
-        positions = [batch.node_positions.flatten(), batch.word_slots % batch.longest_summary]
+        positions = [
+            batch.node_positions.flatten() * self.has_absolute_positions,
+            batch.word_slots % batch.longest_summary,
+        ]
         # One look-up for both, since each gives a gradient as large as the whole embedding matrix.
         embedded = self.embedding(torch.cat([batch.nodes.flatten(), batch.inputs]), torch.cat(positions))
         x, inputs = embedded.split([size * length, len(batch.inputs)])

@@ -139,6 +139,7 @@ class Trainer:
                 examples, words, stopping, overdue = processes.summed(shared).tolist()
 
                 torch.manual_seed((self.settings.seed + 1_000_003 * state.step) * processes.count() + processes.rank())
+                self.stepper.model.progress = state.step / steps
                 self.stepper.step(batch, words, learning_rate(state.step, steps, self.settings))
                 state.step += 1
                 state.examples += examples

@@ -33,13 +33,16 @@ class Prepared(NamedTuple):
 def _optimizers(model: Summariser, train: TrainSettings, dtype: torch.dtype) -> dict[str, torch.optim.Optimizer]:
     """Adam, and Muon for the layers' matrices if it is wanted."""
     words = {id(parameter) for name, parameter in model.named_parameters() if name in model.word_parameters}
+    uses_muon = train.muon and not model.has_phases  # Muon needs a gradient for every matrix at every step.
     layers = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
-    matrices = [weight for weight in layers if train.muon and id(weight) not in words and min(weight.shape) > 8]
+    matrices = [weight for weight in layers if uses_muon and id(weight) not in words and min(weight.shape) > 8]
     others = [parameter for parameter in model.parameters() if all(parameter is not matrix for matrix in matrices)]
     groups = [{"params": others}]
     if train.weight_decay:  # Gains and biases are spared.
         groups = [{"params": [p for p in others if p.ndim == 1]}, {"params": [p for p in others if p.ndim > 1]}]
-    adam = torch.optim.AdamW(groups, train.learning_rate, weight_decay=0, fused=True)
+    adam = (torch.optim.SGD if train.sgd else torch.optim.AdamW)(
+        groups, train.learning_rate, weight_decay=0, fused=True
+    )
     adam.param_groups[-1]["weight_decay"] = train.weight_decay
     return {"adam": adam, "muon": Muon(matrices, train.weight_decay, dtype)} if matrices else {"adam": adam}
 
@@ -52,7 +55,11 @@ class Stepper:
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         # Indexed by the constants above.
         self.tally = torch.zeros(3, device=hardware.device)
-        self._parallel = DistributedDataParallel(model, broadcast_buffers=False) if processes.count() > 1 else None
+        self._parallel = None
+        if processes.count() > 1:
+            self._parallel = DistributedDataParallel(
+                model, broadcast_buffers=False, find_unused_parameters=model.has_phases
+            )
 
     def _collate(self, rows: pa.RecordBatch) -> Batch:
         batch = make_batch(rows, self.vocabulary, self.settings.model.max_nodes, self.settings.train.max_words)

@@ -1,0 +1,17 @@
+"""CODE-NN (Iyer et al. 2016): an LSTM decoder attends over the embedded tokens. There is no encoder network."""
+
+from schemas.settings import ModelSettings
+from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, starting_from
+from she_model.batches import Batch
+from she_model.vocabulary import PAD, Vocabulary
+
+
+class CodeNN(Recurrent):
+    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
+        super().__init__(settings, vocabulary)
+        self.decoder = AttentiveDecoder(settings)
+
+    def encode(self, batch: Batch) -> Encoded:
+        tokens = self.embed(batch.nodes)
+        nothing = tokens.new_zeros(len(tokens), self.settings.width)
+        return Encoded([Memory(tokens, batch.nodes == PAD)], starting_from(nothing, self.settings.decoder_layers))
