@@ -12,6 +12,7 @@ from pipelines.rows import to_arrow
 from schemas.graph import EDGE_TYPES
 from schemas.presets import preset
 from schemas.settings import SearchSettings
+from she_model import prediction
 from she_model.batches import make_batch
 from she_model.context import Context
 from she_model.hardware import Hardware
@@ -202,6 +203,18 @@ def test_65_rows_give_the_same_summaries_in_any_batches():
     together = [summary.text for summary in predictor.summarise(ROWS, settings)]
     assert len(together) == 65
     assert together == [predictor.summarise(ROWS[n : n + 1], settings)[0].text for n in range(65)]
+
+
+def test_batches_searched_side_by_side_give_the_same_summaries(monkeypatch):
+    monkeypatch.setitem(prediction._ROWS_AND_NODES, "cpu", (7, 0))
+    predictor, settings = new_model().predictor(CPU), SearchSettings(beam=2, max_words=4)
+    in_turn = predictor.summarise(ROWS, settings)
+    torch.set_num_threads(3)
+    try:
+        assert predictor.summarise(ROWS, settings) == in_turn
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(1)
 
 
 def test_search_keeps_to_its_limits():
