@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import logging
 import math
 import os
@@ -203,6 +204,8 @@ def _log_to_stderr() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name from the user's code may lie outside the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if options.command in (
         "run",
         "experiment",

@@ -31,7 +31,7 @@ PUBLISHED: dict[str, dict[str, Any]] = {
     | {"train.sgd": True, "train.learning_rate": 0.5, "search.beam": 10},
     "deepcom": _recurrent(2, dropout=0.5, code_words=30_000),
     "tree2seq": _recurrent(1),
-    "rl-hybrid2seq": _recurrent(1, dropout=0.3) | {"train.passes": 30, "train.patience": 0},
+    "rl-hybrid2seq": _recurrent(1, dropout=0.3, pretraining=1 / 3) | {"train.passes": 30, "train.patience": 0},
     "api-code": _recurrent(1, width=128),
     "dual": _recurrent(1) | {"train.passes": 60, "train.patience": 0},
     "transformer": {"model.sequence_layers": 6, "train.learning_rate": 1e-4, "search.beam": 4},
@@ -41,6 +41,8 @@ _SMALL_RECURRENT = _recurrent(1) | {"train.learning_rate": 5e-3}
 SMALL: dict[str, dict[str, Any]] = dict.fromkeys(PUBLISHED, _SMALL_RECURRENT) | {
     # A traversal takes four tokens for each node.
     "deepcom": _SMALL_RECURRENT | {"model.max_nodes": 300},
+    # In a short run, a third of the steps leave the actor nothing to improve on.
+    "rl-hybrid2seq": _SMALL_RECURRENT | {"model.pretraining": 0.8},
     "transformer": {"model.sequence_layers": 2},
     "sit": {"model.sequence_layers": 2},
 }

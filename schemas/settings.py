@@ -62,6 +62,9 @@ class ModelSettings:
     summary_words: int = setting(30_000, "Most words that the model can generate without copying.", least=1)
     code_words: int = setting(50_000, "Most node values that get an embedding.", least=1)
     min_count: int = setting(2, "Training functions in which a word must occur to enter the vocabulary.", least=1)
+    pretraining: float = setting(
+        0.5, "Share of the steps before RL+Hybrid2Seq's or the Dual Model's later phases.", below=1
+    )
     similar: int = setting(0, "Summaries of similar training functions that join the graph.", below=7)
     similar_words: int = setting(24, "Words of each that the model reads.", least=1, below=101)
     similar_dropout: float = setting(0.0, "Share of them that training passes over for less similar ones.", below=1)

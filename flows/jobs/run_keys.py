@@ -19,7 +19,7 @@ from schemas.settings import FITTED_SHAPE, ModelSettings, Settings
 _RECORDED_PACKAGES = ("she", "torch", "apache-beam", "prefect", "datasets", "tree-sitter", "nltk")
 # A warm start may change these and still use the champion's weights.
 _NOT_SHAPE = {"dropout", "max_nodes", "summary_words", "code_words", "min_count"}
-_NOT_SHAPE |= {"word_dropout", "similar_words", "similar_dropout"}
+_NOT_SHAPE |= {"word_dropout", "similar_words", "similar_dropout", "pretraining"}
 # And these, as long as they stay on or stay off.
 _SWITCHES = {"similar", "identifiers"}
 

@@ -52,8 +52,8 @@ def _has_its_comment(before: Function, after: Function, is_new: bool) -> bool:
     return before.name == after.name and (MACHINE_MARK in after.comment if is_new else before.comment == after.comment)
 
 
-def annotated(content: bytes, language: Language, summaries: Mapping[int, str]) -> bytes:
-    """`summaries` are for the functions with these numbers in the file, each of which must have a place for one."""
+def annotated(content: bytes, language: Language, summaries: Mapping[int, str]) -> list[bytes]:
+    """What each line becomes. `summaries` are for the functions with these numbers, which must have a place for one."""
     file = FileText(content)
     functions = parse_file(file.source, language).functions
     places = Places(file, functions, language)
@@ -63,7 +63,7 @@ def annotated(content: bytes, language: Language, summaries: Mapping[int, str]) 
         if (place := places.place(functions[number]))
     ]
     result = file.edited(edits)
-    source = FileText(result).source
+    source = FileText(b"".join(result)).source
     after = parse_file(source, language).functions
     if not (
         len(after) == len(functions)

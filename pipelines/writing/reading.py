@@ -107,9 +107,9 @@ def read_functions(guard: Guard, sources: Sequence[Source], to_annotate: bool) -
     return Functions(to_arrow(rows) if rows else None, skipped)
 
 
-def annotate_sources(guard: Guard, jobs: Sequence[tuple[Source, Mapping[int, str]]]) -> list[bytes | Reason]:
-    """Each source with the summaries for its functions of these numbers, or why it must be left alone."""
-    results: list[bytes | Reason] = []
+def annotate_sources(guard: Guard, jobs: Sequence[tuple[Source, Mapping[int, str]]]) -> list[list[bytes] | Reason]:
+    """Each source's lines with the summaries for its functions of these numbers, or why it must be left alone."""
+    results: list[list[bytes] | Reason] = []
     for source, summaries in jobs:
         try:
             with guard:

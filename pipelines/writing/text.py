@@ -40,7 +40,8 @@ class FileText:
         before = self.lines[row][:column].decode()
         return self._lines[row].startswith(before.encode(self._encoding, "replace"))
 
-    def edited(self, edits: Iterable[Edit]) -> bytes:
+    def edited(self, edits: Iterable[Edit]) -> list[bytes]:
+        """What each line becomes."""
         lines = self._lines.copy()
         # In a file of unknown encoding, only ASCII is sure to mean the same to everyone.
         encoding = "ascii" if "\ufffd".encode() in self.source else self._encoding
@@ -51,7 +52,7 @@ class FileText:
                 + text.encode(encoding, "replace").replace(b"\n", self._line_end(row))
                 + lines[row][last:]
             )
-        return self._mark + b"".join(lines)
+        return [self._mark + lines[0], *lines[1:]]
 
     def _line_end(self, row: int) -> bytes:
         """The line's own. The last may have none."""

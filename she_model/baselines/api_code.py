@@ -2,14 +2,17 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from schemas.settings import ModelSettings
-from she_model.baselines.recurrent import Encoded, Memory, Recurrent, State, words_of
+from she_model.baselines.recurrent import Encoded, Memory, Recurrent, State, padded, word_losses, words_of
 from she_model.batches import Batch
 from she_model.network.dropout import Dropping, dropout
 from she_model.network.layers import linear
 from she_model.views import Part
 from she_model.vocabulary import PAD, Vocabulary
+
+_WORDS_AT_ONCE = 4
 
 
 class _Encoder(nn.Module):
@@ -57,3 +60,16 @@ class ApiCode(Recurrent):
         tokens, calls = (words_of(batch, part) for part in (Part.TOKENS, Part.CALLS))
         memories = [self.tokens(self.embed(tokens), tokens == PAD), self.calls(self.embed(calls), calls == PAD)]
         return Encoded(memories, ((memories[0].last + memories[1].last)[None] / 2,))
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The decoder goes word by word, and most summaries are short, so those that have ended are left behind."""
+        targets, (memories, (hidden,)) = self.targets(batch), self.encode(batch)
+        lengths, order = (targets != PAD).sum(1).sort(descending=True, stable=True)
+        inputs, hidden, features = self.embed(padded(batch.inputs, batch)[order]), hidden[:, order], []
+        memories = [memory.of(order) for memory in memories]
+        for number, words in enumerate(inputs.split(_WORDS_AT_ONCE, dim=1)):
+            going_on = max(1, int((lengths > number * _WORDS_AT_ONCE).sum()))
+            memories = [memory.of(slice(going_on)) for memory in memories]
+            part, (hidden,) = self.decoder(words[:going_on], Encoded(memories, (hidden[:, :going_on],)))
+            features.append(functional.pad(part, (0, 0, 0, 0, 0, len(words) - going_on)))
+        return word_losses(self.generate, torch.cat(features, 1), targets[order]).sum()

@@ -12,6 +12,7 @@ class CodeNN(Recurrent):
         self.decoder = AttentiveDecoder(settings)
 
     def encode(self, batch: Batch) -> Encoded:
-        tokens = self.embed(batch.nodes)
+        # At their full size, the dot products would start out too sharp to learn from.
+        tokens = self.embed(batch.nodes) * self.settings.width**-0.25
         nothing = tokens.new_zeros(len(tokens), self.settings.width)
         return Encoded([Memory(tokens, batch.nodes == PAD)], starting_from(nothing, self.settings.decoder_layers))

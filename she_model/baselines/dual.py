@@ -1,6 +1,6 @@
 """The Dual Model (Wei et al. 2019): code to comment and comment to code, each of which regularises the other.
 
-Half of the steps pretrain both directions and two language models. Then, for code x and comment y, the loss gains
+The first steps pretrain both directions and two language models. Then, for code x and comment y, the loss gains
 
     l1 (log P(x) + log P(y|x) - log P(y) - log P(x|y))^2  +  l2 JS(the two attention matrices)
 """
@@ -111,7 +111,7 @@ class DualModel(_Direction):
         self.comments = _LanguageModel(vocabulary.generable, settings)
 
     def forward(self, batch: Batch) -> Tensor:
-        code, comment, is_joint = batch.nodes, self.targets(batch), self.progress >= 1 / 2
+        code, comment, is_joint = batch.nodes, self.targets(batch), self.progress >= self.settings.pretraining
         summarising = self.translate(code, padded(batch.inputs, batch), comment)
         generating = self.generator.translate(comment, _before(code), code)
         generating = generating._replace(attention=generating.attention.mT)

@@ -1,6 +1,6 @@
 """RL+Hybrid2Seq (Wan et al. 2018): a token LSTM and a Tree-LSTM, each with its own attention.
 
-A third of the steps maximise likelihood, a third train a critic, and a third are actor-critic with BLEU as the reward.
+Pretraining maximises likelihood. Half of the other steps train a critic, and half are actor-critic, rewarded by BLEU.
 """
 
 import torch
@@ -78,9 +78,9 @@ class RLHybrid2Seq(Hybrid2Seq):
         return functional.pad(torch.cat(words[1:], 1), (0, length + 1 - len(words)), value=PAD)
 
     def forward(self, batch: Batch) -> Tensor:
-        if self.progress < 1 / 3:
+        if self.progress < self.settings.pretraining:
             return super().forward(batch)
-        actor_learns = self.progress >= 2 / 3
+        actor_learns = self.progress >= (1 + self.settings.pretraining) / 2
         with torch.set_grad_enabled(actor_learns and torch.is_grad_enabled()):
             encoded = self.encode(batch)
         # Autocast would keep the weights as it cast them for sampling, without their gradients.

@@ -33,14 +33,14 @@ class Memory(NamedTuple):
     def scores(self, queries: Tensor) -> Tensor:
         """Dot products of (R, M, W) queries, as (B, K M, L)."""
         size, _, width = self.values.shape
-        return torch.bmm(queries.reshape(size, -1, width).to(self.values.dtype), self.values.mT).mul(width**-0.5)
+        return torch.bmm(queries.reshape(size, -1, width).to(self.values.dtype), self.values.mT)
 
     def mix(self, scores: Tensor) -> Tensor:
         weights = (scores + blocking_bias(self.is_padding, scores.dtype)[:, None]).softmax(-1)
         return weights.to(self.values.dtype) @ self.values
 
-    def attend(self, queries: Tensor) -> Tensor:
-        return self.mix(self.scores(queries)).view_as(queries)
+    def of(self, functions: Tensor | slice) -> "Memory":
+        return Memory._make(part if part is None else part[functions] for part in self)
 
     @property
     def last(self) -> Tensor:
@@ -168,4 +168,4 @@ class RecurrentDecoding(Decoding):
 
     def keep(self, functions: Tensor) -> None:
         self._state = [part[:, functions] for part in self._state]
-        self._memories = [Memory._make(p if p is None else p[functions] for p in each) for each in self._memories]
+        self._memories = [memory.of(functions) for memory in self._memories]

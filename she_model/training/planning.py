@@ -19,8 +19,8 @@ _CPU_BATCH_NODES = 2000
 _MIN_STEPS_PER_PASS = 40
 _MEASURED_SHARE = 0.012
 _MEASURED_STEPS = (3, 100)
-# A model that trains in phases is timed in each.
-_PHASES = (1 / 6, 1 / 2, 5 / 6)
+# Its multiples spread the timed steps evenly over the run, for a model that trains in phases.
+_GOLDEN_RATIO = 0.618
 # A run meets new shapes all along, which the timed steps never do.
 _FIRST_TIME_ALLOWANCE = 1.08
 _MIN_STEPS_BETWEEN_VALIDATIONS = 200
@@ -52,7 +52,7 @@ def _step_seconds(stepper: Stepper, stream: Stream, budget: float) -> float:
         batch = stepper.prepare(rows)
         sizes.append(sum(piece.nodes.numel() for piece in batch.pieces) + 2 * batch.words)
         if measuring:
-            stepper.model.progress = _PHASES[len(seconds) % len(_PHASES)]
+            stepper.model.progress = len(seconds) * _GOLDEN_RATIO % 1
             timed_step(batch)  # A new shape first allocates memory and compiles kernels.
             seconds.append(timed_step(batch))
             measuring = processes.agreed(len(seconds) < fewest or sum(seconds) < _MEASURED_SHARE * budget)

@@ -105,6 +105,11 @@ def test_a_mistake_gets_one_line(ask, tmp_path, arguments, message):
     assert done.returncode and message in done.stderr and done.stderr.count("\n") == 1
 
 
+def test_a_name_outside_the_locale_is_escaped(ask, tmp_path):
+    write_files(tmp_path, {"a.py": "def größe(self):\n    return 1\n"})
+    assert "gr\\xf6\\xdfe" in ask("describe", "a.py", env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_describe_gives_the_summaries_of_evaluate(run, describer):
     predictions = pq.read_table(run.path / "predictions.parquet").to_pylist()
     files = [run.workspace.path.parent / "src" / path for path in {row["path"] for row in predictions}]

@@ -3,12 +3,14 @@
 import ast
 import codecs
 import random
+import subprocess
 from contextlib import nullcontext
 
 import pytest
 
 from pipelines.languages.catalogue import LANGUAGES
 from pipelines.rejection import Reason
+from pipelines.writing.patch import unified_diff
 from pipelines.writing.reading import Source, annotate_sources, read_functions
 from tests.support import outcomes
 
@@ -49,7 +51,7 @@ def annotate(language, content, summary="Adds one."):
     if rows is None:
         return skipped[0].reason if skipped else source.content
     (result,) = annotate_sources(nullcontext(), [(source, dict.fromkeys(rows["number"].to_pylist(), summary))])
-    return result
+    return b"".join(result) if isinstance(result, list) else result
 
 
 def test_every_language_is_covered():
@@ -211,3 +213,19 @@ def test_annotating_changes_no_training_pair(language, source):
     before, after = outcomes(language, source), outcomes(language, annotate(language, source))
     assert after["outer"] == before["outer"] and after["outer"]["summary"] == "Gives the inner one."
     assert (before["inner"], after["inner"]) == (Reason.NO_COMMENT, Reason.MACHINE_WRITTEN)
+
+
+def test_git_applies_any_patch(tmp_path):
+    draw, patch, expected = random.Random(0), b"", {}
+    for number in range(60):
+        ends = draw.choice([[b"\n"], [b"\r\n"], [b"\r"], [b"\n", b"\r", b"\r\n"]])
+        lines = [draw.choice([b"a", b"b", b"-- c", b"\xe9"]) + draw.choice(ends) for _ in range(draw.randint(0, 30))]
+        lines.append(draw.choice([b"z", b"z\n"]))
+        after = lines.copy()
+        for row in draw.choices(range(len(lines)), k=draw.randint(1, 4)):
+            after[row] = draw.choice([b"new" + ends[0], b"within ", b"a" + ends[0] + b"  "]) + after[row]
+        (tmp_path / f"f{number}").write_bytes(b"".join(lines))
+        patch += unified_diff(b"f%d" % number, b"".join(lines), after)
+        expected[f"f{number}"] = b"".join(after)
+    subprocess.run(["git", "apply"], input=patch, cwd=tmp_path, check=True, capture_output=True)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == expected

@@ -57,7 +57,7 @@ def trained(name, rows, steps, dtype=torch.float32):
     stepper = Stepper(model.network, model.vocabulary, settings_for(name), Hardware(CPU.device, dtype))
     prepared = stepper.prepare(Context(model.settings)(rows))
     for step in range(steps):
-        model.network.progress = step / steps
+        model.network.progress = step / (steps - 1)
         stepper.step(prepared, prepared.words, 0.02 * (1 - step / steps) ** 2)
     return model, stepper
 
@@ -93,9 +93,10 @@ def test_a_search_in_a_batch_gives_the_probability_that_training_gives_alone(nam
 
 
 @torch.no_grad()
-def test_the_dual_models_loss_does_not_depend_on_padding():
-    model = new_model("dual")
-    model.network.eval().progress = 0.9
+@pytest.mark.parametrize(("name", "progress"), [("dual", 0.9), *((name, 0) for name in PUBLISHED)])
+def test_the_loss_does_not_depend_on_padding(name, progress):
+    model = new_model(name)
+    model.network.eval().progress = progress
     apart = sum(float(model.network(batch_of(model, EIGHT[n : n + 1]))) for n in range(len(EIGHT)))
     assert float(model.network(batch_of(model, EIGHT))) == pytest.approx(apart, rel=1e-4)
 
@@ -211,7 +212,7 @@ def moved_by(name, progress):
 
 
 def test_each_phase_trains_its_own_parts():
-    assert [moved_by("rl-hybrid2seq", at) for at in (0, 0.5, 0.9)] == [{"decoder"}, {"critic"}, {"decoder", "critic"}]
+    assert [moved_by("rl-hybrid2seq", at) for at in (0, 0.85, 0.95)] == [{"decoder"}, {"critic"}, {"decoder", "critic"}]
     assert moved_by("dual", 0) == {"decoder", "generator", "code", "comments"}
     assert moved_by("dual", 0.5) == {"decoder", "generator"}
 
@@ -225,7 +226,7 @@ def test_the_reward_alone_teaches_the_actor():
         batch = prepared.pieces[0]
         return float(rewards(network._sample(network.encode(batch), 16), network.targets(batch)).mean())
 
-    before, network.progress = reward(), 0.9
+    before, network.progress = reward(), 0.95
     for _ in range(120):
         stepper.step(prepared, prepared.words, 0.01)
     assert reward() > before + 0.05
