@@ -29,6 +29,7 @@ TINY = {
     "model.min_count": 5,
     "model.dropout": 0.1,
     "model.word_dropout": 0.05,
+    "model.similar_dropout": 0.1,
     "train.weight_decay": 0.1,
     "train.fitted": [],
     "train.batch_rows": 16,
