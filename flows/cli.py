@@ -206,10 +206,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name from the user's code may lie outside the locale.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if options.command in (
-        "run",
-        "experiment",
-    ):  # Prefect's server keeps its logs, tracebacks and all. We print the cause alone.
+    if options.command in ("run", "experiment"):
+        # Prefect's server keeps its logs, tracebacks and all. We print the cause alone.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:
         from flows.commands import COMMANDS

@@ -14,11 +14,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from schemas.dataset import is_cut
 from schemas.graph import EDGE_TYPES, NODE_TYPES
 from she_model.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 
 GRAPH_COLUMNS = ["node_values", "node_types", "edge_src", "edge_dst", "edge_type"]
-TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]
 # The stored types, their reverses, and the self-loop.
 EDGE_TYPE_COUNT = 2 * len(EDGE_TYPES) + 1
 # The type of the words of similar functions' summaries, which no shard stores.
@@ -91,6 +91,12 @@ def flattened(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
     return lists.flatten(), row, np.arange(len(row)) - (lengths.cumsum() - lengths)[row]
 
 
+def listed(row: Indices, size: int, **flat: object) -> dict[str, pa.ListArray]:
+    """The reverse of `flattened`, for several columns of items that are in the order of their rows."""
+    offsets = np.r_[0, np.bincount(row, minlength=size).cumsum()].astype(np.int32)
+    return {name: pa.ListArray.from_arrays(offsets, items) for name, items in flat.items()}
+
+
 def word_lists(texts: pa.Array, words_of: Callable[[str], list[str]]) -> pa.ListArray:
     distinct = texts.dictionary_encode()
     return pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string())).take(distinct.indices)
@@ -112,14 +118,12 @@ def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, 
 
 
 def _nodes_read(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
-    """Rows with their context, and views, have been cut already."""
-    return np.iinfo(np.int16).max if "node_marks" in rows.schema.names else max_nodes
+    return np.iinfo(np.int16).max if is_cut(rows) else max_nodes
 
 
 def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max_words: int = 0) -> Batch:
     """With `max_words` 0, the batch has no summaries to learn, and `rows` need no references."""
-    size, has_context = rows.num_rows, "node_marks" in rows.schema.names
-    max_nodes = _nodes_read(rows, max_nodes)
+    size, max_nodes = rows.num_rows, _nodes_read(rows, max_nodes)
     node_words, node_row, node_position = flattened(pc.list_slice(rows["node_values"], 0, max_nodes))
     references = rows["reference"] if max_words else pa.array([""] * size)
     summaries = pc.list_slice(pc.split_pattern(references, " "), 0, max(max_words, 1))
@@ -146,7 +150,7 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
 
     types = padded(pc.list_slice(rows["node_types"], 0, max_nodes).flatten().to_numpy()).ravel()
     positions, marks = np.arange(length)[None].repeat(size, 0), np.zeros((size, length), np.int64)
-    if has_context:
+    if is_cut(rows):
         positions, marks = (padded(rows[name].flatten().to_numpy()) for name in ("node_positions", "node_marks"))
     inputs, targets = np.full((size, longest), START), np.full((size, longest), END)
     inputs[word_row, word_position + 1] = ids[len(node_row) :]

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from she_model.agreement import agreement
-from she_model.choice import PLAIN_WEIGHTS, Ballot, Floats
+from she_model.choice import PLAIN_WEIGHTS, Ballot
 from she_model.metrics.bleu import BLEU
+from she_model.metrics.metric import Floats
 
 # A summary counts as right from this ROUGE-L with the author's own on.
 RIGHT_ROUGE_L = 0.4

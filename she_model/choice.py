@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from schemas.settings import SearchSettings
 from she_model.agreement import agreement
+from she_model.metrics.metric import Floats
 
-Floats = NDArray[np.float64]
-
-# A candidate's merit is a weighted sum of these. The first four are the ROUGE-L that it can expect, if the references
-# are the hypotheses, by their probability per word or in all, or the similar summaries, by a power of their similarity.
-TRAITS = ("per_word_votes", "whole_votes", "similar_votes", "close_votes", "is_borrowed", "length")
+# A candidate's merit is a weighted sum of six traits. Four are the ROUGE-L that it can expect, if the references are
+# the hypotheses, by their probability per word or in all, or the similar summaries, by a power of their similarity.
+# The others are whether it is borrowed, and its length.
 PLAIN_WEIGHTS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 _LOWEST_LOG_PROBABILITY = -100.0
 

@@ -14,7 +14,7 @@ from schemas.edges import edge_columns
 from schemas.graph import NodeType
 from schemas.settings import ModelSettings
 from schemas.words import split_words
-from she_model.batches import GRAPH_COLUMNS, SIMILAR_TYPE, flattened, word_lists
+from she_model.batches import GRAPH_COLUMNS, SIMILAR_TYPE, Indices, flattened, listed, word_lists
 from she_model.views import view_of
 from she_model.vocabulary import END, SPECIAL_WORDS, START
 
@@ -27,8 +27,6 @@ _NAME_NODES = 5
 _SEARCHED_TOKENS = 200
 _COMPOUND = r"^\w{0,40}([a-z][A-Z]|[A-Z][A-Z][a-z]|[a-zA-Z]_[a-zA-Z]|[a-zA-Z]\d)\w{0,40}$"
 _SIMILARITY_STEPS = np.array([0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.995])
-
-Indices = NDArray[np.int64]
 
 
 class Mark(IntEnum):
@@ -128,8 +126,7 @@ def _joined(parts: list[_Nodes], size: int) -> dict[str, pa.ListArray]:
     marks |= 1 << types
 
     order = np.argsort(row, kind="stable")
-    offsets = np.r_[0, np.bincount(row, minlength=size).cumsum()].astype(np.int32)
-    place = np.arange(len(row)) - offsets[row[order]]
+    place = np.arange(len(row)) - np.searchsorted(row[order], row[order])
     parents = np.where(distance[order] > 0, place - distance[order], -(place == 0).astype(np.int64))
     flat = {
         "node_values": values.take(order),
@@ -138,7 +135,7 @@ def _joined(parts: list[_Nodes], size: int) -> dict[str, pa.ListArray]:
         "node_marks": marks[order],
         "parents": parents.astype(np.int16),
     }
-    columns = {name: pa.ListArray.from_arrays(offsets, column) for name, column in flat.items()}
+    columns = listed(row[order], size, **flat)
     return columns | edge_columns(columns["node_values"], columns["parents"])
 
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy import sparse
 
+from she_model.batches import Indices
 from she_model.similarity import Vectoriser
 
 INDEX_FILES = _WORDS, _FUNCTIONS = "index-words.parquet", "index-functions.parquet"
@@ -21,8 +22,6 @@ MAX_INDEX_ROWS = 400_000
 _MAX_POSTINGS = 8000
 _CANDIDATES = 24
 _QUERIES_AT_ONCE = 512
-
-Indices = NDArray[np.int64]
 
 
 class Found(NamedTuple):

@@ -9,9 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from she_model.batches import flattened
-
-Indices = NDArray[np.int64]
+from she_model.batches import Indices, flattened
 
 
 class Binarised(NamedTuple):

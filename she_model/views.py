@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from schemas.edges import edge_columns
 from schemas.graph import FIRST_TERMINAL, NodeType
 from schemas.settings import ModelSettings
 from schemas.words import split_words
-from she_model.batches import flattened, word_lists
+from she_model.batches import Indices, flattened, listed, word_lists
 from she_model.trees import Forest
 from she_model.vocabulary import SPECIAL_WORDS, START, UNKNOWN
 
@@ -24,7 +23,6 @@ LEFT, RIGHT = range(2)
 PARTS = 8
 _WORDS_OF_A_TOKEN = 12
 
-Indices = NDArray[np.int64]
 Columns = dict[str, pa.ListArray]
 
 
@@ -41,12 +39,6 @@ class _Run(NamedTuple):
     marks: Indices
 
 
-def _lists(row: Indices, size: int, **flat: object) -> Columns:
-    """From items that are in the order of their rows."""
-    offsets = np.r_[0, np.bincount(row, minlength=size).cumsum()].astype(np.int32)
-    return {name: pa.ListArray.from_arrays(offsets, items) for name, items in flat.items()}
-
-
 def _in_sequence(runs: Sequence[_Run], size: int, edges: tuple[Indices, Indices, Indices] | None = None) -> Columns:
     """Each function's runs, one after the other. `edges` count through the runs as they are given."""
     row, marks = np.concatenate([run.row for run in runs]), np.concatenate([run.marks for run in runs])
@@ -58,8 +50,8 @@ def _in_sequence(runs: Sequence[_Run], size: int, edges: tuple[Indices, Indices,
     sources, targets, types = edges or np.zeros((3, 0), np.int64)
     by_row = np.argsort(row[sources], kind="stable")
     sources, targets, types = sources[by_row], targets[by_row], types[by_row]
-    links = _lists(row[sources], size, edge_src=position[sources], edge_dst=position[targets], edge_type=types)
-    return _lists(row[order], size, node_values=values, **nodes) | links
+    links = listed(row[sources], size, edge_src=position[sources], edge_dst=position[targets], edge_type=types)
+    return listed(row[order], size, node_values=values, **nodes) | links
 
 
 def _tokens(rows: pa.RecordBatch, limit: int) -> _Run:
@@ -117,7 +109,7 @@ def traversal_view(rows: pa.RecordBatch, settings: ModelSettings) -> Columns:
     kept = kept[np.argsort(row[kept] * limit + place[kept])]
     words, fallbacks = (pa.concat_arrays([each, pa.array(["(", ")"])]).take(word[kept]) for each in (labels, kinds))
     columns = _in_sequence([_Run(words, row[kept], np.full_like(kept, Part.TOKENS))], len(rows))
-    return columns | _lists(row[kept], len(rows), node_fallbacks=fallbacks)
+    return columns | listed(row[kept], len(rows), node_fallbacks=fallbacks)
 
 
 def ordered_view(rows: pa.RecordBatch, settings: ModelSettings) -> Columns:
@@ -132,7 +124,7 @@ def ordered_view(rows: pa.RecordBatch, settings: ModelSettings) -> Columns:
     for end in ("edge_src", "edge_dst"):
         local, row, _ = flattened(edges[end])
         edges[end] = pa.ListArray.from_arrays(edges[end].offsets, positions[starts[row] + local.to_numpy()])
-    return _lists(forest.row, len(rows), node_values=values.flatten().take(order), **nodes) | edges
+    return listed(forest.row, len(rows), node_values=values.flatten().take(order), **nodes) | edges
 
 
 class View(NamedTuple):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from schemas.dataset import is_cut
 from schemas.settings import ModelSettings
 
 PAD, UNKNOWN, START, END = range(4)
@@ -68,8 +69,7 @@ def build_vocabulary(batches: Iterable[pa.RecordBatch], settings: ModelSettings)
     summary, code = WordTally(), WordTally()
     for batch in batches:
         summary.add(pc.split_pattern(batch["reference"], " "))
-        is_view = "node_marks" in batch.schema.names  # It has been cut already.
-        code.add(batch["node_values"] if is_view else pc.list_slice(batch["node_values"], 0, settings.max_nodes))
+        code.add(batch["node_values"] if is_cut(batch) else pc.list_slice(batch["node_values"], 0, settings.max_nodes))
         if "node_fallbacks" in batch.schema.names:
             code.add(batch["node_fallbacks"])
     return Vocabulary.of(

@@ -21,7 +21,7 @@ log = logging.getLogger("she")
 # Each variant's runs, one for each seed.
 Runs = dict[str, list[Run]]
 # Enough points for a curve, in every experiment, so that they all share their runs.
-_SMALL = PLAIN_AND_SMALL | {"train.validations": 10}
+_CURVE = {"train.validations": 10}
 
 
 def scored_run(label: str, workspace: Workspace, dataset: Dataset, settings: Settings) -> Run:
@@ -35,8 +35,8 @@ def scored_run(label: str, workspace: Workspace, dataset: Dataset, settings: Set
 
 def _settings(request: Request, variant: dict[str, Any]) -> Settings:
     """SHE takes part as the paper has it, without our additions."""
-    small = {} if request.preset == "paper" else _SMALL
-    own = small if "model.name" not in variant else {key: small[key] for key in small.keys() - PLAIN_AND_SMALL.keys()}
+    plain = {} if "model.name" in variant else PLAIN_AND_SMALL  # A baseline's preset has it already.
+    own = {} if request.preset == "paper" else plain | _CURVE
     return settings_of(request.preset, own | flatten(request.settings) | variant)
 
 

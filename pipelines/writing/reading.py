@@ -72,7 +72,8 @@ def _rows(source: Source, to_annotate: bool) -> Iterator[tuple[int, int, dict[st
             if named := [function for function in framed if function.name_node]:
                 functions, error_lines, frame_lines = named, [], added_lines
                 break
-    places, unchanged = Places(file, functions, language), set(_keys(source.earlier or b"", language))
+    places = Places(file, functions, language)
+    unchanged = set(_keys(source.earlier, language) if source.earlier else ())
     for number, function in enumerate(functions):
         try:
             if function.root.has_error:

@@ -20,7 +20,7 @@ from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.settings import ModelSettings
 from she_model import streaming
-from she_model.batches import TRAINING_COLUMNS, BatchSize
+from she_model.batches import GRAPH_COLUMNS, BatchSize
 from she_model.context import Context
 from she_model.hardware import choose_hardware
 from she_model.stored import Model
@@ -32,6 +32,7 @@ from she_model.training.stepper import Stepper
 from she_model.vocabulary import Vocabulary, build_vocabulary
 from tests.support import PLAIN, SHE, TINY_ARGUMENTS, she, tiny_settings, wait_for
 
+TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]
 NO_CONTEXT = Context(ModelSettings())
 
 
