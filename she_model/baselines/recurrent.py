@@ -14,7 +14,8 @@ from schemas.settings import ModelSettings
 from she_model.batches import Batch, round_length
 from she_model.network.dropout import Dropping, dropout
 from she_model.network.interface import Decoding, Summariser
-from she_model.network.layers import blocking_bias, linear, working_dtype
+from she_model.network.layers import blocking_bias, linear
+from she_model.network.precision import at_least_single, working_dtype
 from she_model.views import PARTS, Part
 from she_model.vocabulary import PAD, UNKNOWN, Vocabulary
 
@@ -161,7 +162,7 @@ class RecurrentDecoding(Decoding):
         features, state = self._model.decoder(self._model.embed(outputs.reshape(-1, 1)), encoded)
         self._state = [part.unflatten(1, outputs.shape) for part in state]
         logits: Tensor = self._model.generate(features[:, 0])
-        return logits.softmax(-1, torch.promote_types(logits.dtype, torch.float32)).view(*outputs.shape, -1)
+        return logits.softmax(-1, at_least_single(logits)).view(*outputs.shape, -1)
 
     def reorder(self, parents: Tensor) -> None:
         self._state = [part.take_along_dim(parents[None, :, :, None], dim=2) for part in self._state]

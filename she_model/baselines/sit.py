@@ -11,6 +11,7 @@ from she_model.baselines.transformer import RelativeEncoder, Transformer
 from she_model.batches import Batch
 from she_model.network.decoder import KeysValues, Words
 from she_model.network.layers import blocking_bias
+from she_model.network.precision import at_least_single
 from she_model.network.runs import Trail
 from she_model.vocabulary import PAD, UNKNOWN, Vocabulary
 
@@ -60,7 +61,7 @@ class SiT(Transformer):
         padding: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
         logits = self.copying.logits(self.decoder(inputs, words, memories, padding), self.embedding.words)
-        gate = torch.full_like(logits[..., :1], _CERTAIN, dtype=torch.promote_types(logits.dtype, torch.float32))
+        gate = torch.full_like(logits[..., :1], _CERTAIN, dtype=at_least_single(logits))
         return logits, gate.new_zeros(*logits.shape[:-1], encoded.shape[1]), gate
 
     def forward(self, batch: Batch) -> Tensor:

@@ -2,24 +2,29 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from schemas.settings import ModelSettings
 from she_model.batches import Batch
+from she_model.network.cpu_attention import cpu_attention
+from she_model.network.distances import MAX_DISTANCE, by_distance, by_key
 from she_model.network.dropout import dropout
 from she_model.network.encoder import EncoderLayer
 from she_model.network.layers import Attention, closing_norm
+from she_model.network.precision import at_least_single
 from she_model.network.she import SHE
 
-MAX_DISTANCE = 32
+
+def relative_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, rate: float, distances: Tensor
+) -> Tensor:
+    queries = queries * queries.shape[-1] ** -0.5
+    scores = queries @ keys.mT + by_key(queries @ distances[0].T) + bias
+    weights = dropout(scores.softmax(-1, at_least_single(scores)).to(scores.dtype), rate)
+    return weights @ values + by_distance(weights) @ distances[1]
 
 
 class RelativeAttention(Attention):
-    """Shaw et al. 2018: each clipped distance, with its direction, has a vector for keys and one for values.
-
-    A query meets the vectors of all 2 L distances in one product. Reading its rows with a stride of 2 L - 1 then lines
-    the distances up with the keys.
-    """
+    """Shaw et al. 2018: each clipped distance, with its direction, has a vector for keys and one for values."""
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
@@ -28,17 +33,8 @@ class RelativeAttention(Attention):
         )
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        length = queries.shape[2]
-        distances = torch.arange(1 - length, length + 1, device=queries.device).clamp(-MAX_DISTANCE, MAX_DISTANCE)
-        for_keys, for_values = self.distances.to(queries.dtype)[:, distances + MAX_DISTANCE]
-        queries = (queries * self.head_size**-0.5).contiguous()
-        relative = (queries @ for_keys.T).flatten(2)[..., length - 1 : -1].unflatten(2, (length, -1))[..., :length]
-        scores = queries @ keys.mT + relative + bias
-        weights = dropout(
-            scores.softmax(-1, torch.promote_types(scores.dtype, torch.float32)).to(scores.dtype), self.rate
-        )
-        by_distance = functional.pad(functional.pad(weights, (0, length - 1)).flatten(2), (length - 1, 1))
-        mixed: Tensor = weights @ values + by_distance.unflatten(2, (length, -1)) @ for_values
+        attention = cpu_attention if queries.device.type == "cpu" else relative_attention
+        mixed = attention(queries, keys, values, bias, self.rate, self.distances.to(queries.dtype))
         return mixed.transpose(1, 2).flatten(2)
 
 

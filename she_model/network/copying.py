@@ -14,13 +14,14 @@ from torch.nn import functional
 from schemas.settings import ModelSettings
 from she_model.network.decoder import Words
 from she_model.network.layers import linear
+from she_model.network.precision import at_least_single
 from she_model.vocabulary import PAD
 
 _SMALLEST_PROBABILITY = 1e-30
 
 
 def _precise(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+    return x.to(at_least_single(x))
 
 
 class _SoftmaxAt(torch.autograd.Function):

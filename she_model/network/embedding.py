@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from schemas.settings import ModelSettings
 from she_model.batches import MARK_BITS
 from she_model.network.dropout import Dropping, dropout
-from she_model.network.layers import working_dtype
+from she_model.network.precision import working_dtype
 from she_model.vocabulary import UNKNOWN
 
 _POSITIONS = 1024

@@ -15,11 +15,6 @@ from she_model.network.cpu_attention import cpu_attention
 from she_model.network.dropout import Dropping, dropout, survivors, zero_out
 
 
-def working_dtype(tensor: Tensor) -> torch.dtype:
-    device = tensor.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
-
-
 def blocking_bias(blocked: Tensor, dtype: torch.dtype) -> Tensor:
     """What is added to attention scores so that the blocked positions get no weight."""
     return torch.zeros_like(blocked, dtype=dtype).masked_fill_(blocked, -math.inf)

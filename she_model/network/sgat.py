@@ -17,6 +17,7 @@ from schemas.settings import ModelSettings
 from she_model.batches import EDGE_TYPE_COUNT, Batch
 from she_model.network.dropout import Dropping, dropout
 from she_model.network.layers import linear
+from she_model.network.precision import at_least_single
 
 NEGATIVE_SLOPE = 0.2
 
@@ -48,7 +49,7 @@ class SGAT(Dropping):
 
     def _edge_weights(self, h: Tensor, batch: Batch) -> Tensor:
         """g, as (H, E). Sums over edges need at least single precision."""
-        precise = torch.promote_types(h.dtype, torch.float32)
+        precise = at_least_single(h)
         heads = len(h)
         sources, targets, types = (
             index.expand(heads, -1) for index in (batch.edge_sources, batch.edge_targets, batch.edge_types)

@@ -13,11 +13,13 @@ from she_model.baselines.dual import attention_divergence
 from she_model.baselines.hybrid2seq import rewards
 from she_model.baselines.recurrent import Memory, words_of
 from she_model.baselines.sit import neighbours
-from she_model.baselines.transformer import MAX_DISTANCE, RelativeAttention
+from she_model.baselines.transformer import relative_attention
 from she_model.baselines.tree_lstm import TreeCell, compose, with_empty_cell
 from she_model.batches import make_batch
 from she_model.context import Context
 from she_model.hardware import Hardware
+from she_model.network.cpu_attention import cpu_attention
+from she_model.network.distances import MAX_DISTANCE
 from she_model.stored import Model
 from she_model.training.stepper import Stepper
 from she_model.views import Part
@@ -158,14 +160,35 @@ def test_composing_by_level_equals_recursion():
 
 
 @torch.no_grad()
-def test_relative_attention_equals_its_definition():
-    attention = RelativeAttention(settings_for("transformer").model).double().eval()
-    queries, keys, values = torch.randn(3, 2, 2, 40, 8, dtype=torch.float64)
-    distance = (torch.arange(40) - torch.arange(40)[:, None]).clamp(-MAX_DISTANCE, MAX_DISTANCE) + MAX_DISTANCE
-    for_keys, for_values = attention.distances[:, distance]
-    weights = ((queries[:, :, :, None] * (keys[:, :, None] + for_keys)).sum(-1) / 8**0.5).softmax(-1)
-    expected = (weights[..., None] * (values[:, :, None] + for_values)).sum(3).transpose(1, 2).flatten(2)
-    torch.testing.assert_close(attention.attend(queries, keys, values, torch.zeros(())), expected)
+@pytest.mark.parametrize("attention", [relative_attention, cpu_attention])
+@pytest.mark.parametrize("length", [1, 8, 33, 34, 400])
+@torch.enable_grad()
+def test_relative_attention_and_its_gradients_equal_their_definition(attention, length):
+    torch.manual_seed(length)
+    shapes = [(4, 2, length, 2)] * 3 + [(2, 2 * MAX_DISTANCE + 1, 2)]
+    queries, keys, values, distances = inputs = [torch.randn(shape).double().requires_grad_() for shape in shapes]
+    bias, positions = torch.randn(4, 1, 1, length).double(), torch.arange(length)
+    for_keys, for_values = distances[:, (positions - positions[:, None]).clamp(-32, 32) + 32]
+    weights = ((queries[:, :, :, None] * (keys[:, :, None] + for_keys)).sum(-1) / 2**0.5 + bias).softmax(-1)
+    expected = (weights[..., None] * (values[:, :, None] + for_values)).sum(3)
+    found, gradient = attention(queries, keys, values, bias, 0.0, distances), torch.randn_like(expected)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, inputs, gradient) for each in (found, expected)))
+
+
+@torch.enable_grad()
+def test_relative_attention_has_the_gradient_of_its_dropout():
+    def attend(queries, keys, values, distances):
+        torch.manual_seed(0)
+        return cpu_attention(queries, keys, values, torch.zeros(1, 1, 1, 36), 0.3, distances)
+
+    inputs = [torch.randn(shape).double().requires_grad_() for shape in [(1, 1, 36, 1)] * 3 + [(2, 65, 1)]]
+    steps = [1e-6 * torch.randn_like(each) for each in inputs]
+    slope = sum(
+        (g * step).sum() for g, step in zip(torch.autograd.grad(attend(*inputs).sum(), inputs), steps, strict=True)
+    )
+    change = attend(*map(torch.add, inputs, steps)).sum() - attend(*map(torch.sub, inputs, steps)).sum()
+    torch.testing.assert_close(change / 2, slope, rtol=1e-6, atol=0)
 
 
 def test_sit_has_three_views():
