@@ -223,10 +223,31 @@ def _graph(options: Namespace) -> None:
     _print(options, graph, to_dot(graph) if options.format == "dot" else to_svg(graph))
 
 
+def _doctor(options: Namespace) -> None:
+    from flows.doctor import examine
+    from pipelines.beam.runner import BeamRunner
+
+    runner, findings = BeamRunner(options.runner, options.workers, options.runner_option), {}
+    for name, finding in examine(Workspace(options.workspace), runner):
+        findings[name] = finding._asdict()
+        if not options.json:
+            print(f"{finding.status:8}{name:11}{finding.detail}", flush=True)
+    if options.json:
+        _print(options, findings, "")
+    if failed := [name for name, finding in findings.items() if finding["status"] == "problem"]:
+        raise SheError(f"These checks failed: {', '.join(failed)}. Each names its fix.")
+
+
+def _completion(options: Namespace) -> None:
+    from flows.completion import completion_script
+
+    print(completion_script(options.shell))
+
+
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
     command.__name__.removeprefix("_"): command
     for command in (
         *(_run, _schedule, _experiment, _preprocess, _train, _evaluate, _report, _describe, _annotate, _export),
-        *(_runs, _compare, _promote, _rollback, _prune, _score, _graph),
+        *(_runs, _compare, _promote, _rollback, _prune, _score, _graph, _doctor, _completion),
     )
 }

@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import os
+import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from flows.pipeline import experiment, pipeline  # isort: skip - it turns telemetry off before Prefect is imported.
+from flows.pipeline import experiment, pipeline, why_server_is_silent  # isort: skip - it turns telemetry off first.
 
 import httpx
 from prefect import get_client
@@ -21,7 +22,7 @@ from prefect.client.schemas.objects import StateType
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.runner import Runner
-from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, PREFECT_UI_URL, temporary_settings
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
@@ -30,43 +31,59 @@ from flows.jobs.request import Request
 from flows.jobs.stages import STAGES
 from flows.jobs.workspace import Run, Workspace
 from flows.server import HOST, local_server, wait_until_ready
-from schemas.credentials import without_credentials
-from schemas.errors import SheError
+from schemas.credentials import scrub, without_credentials
+from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
 from schemas.files import read_record
 
 log = logging.getLogger("she")
 
 UI_PORT = 4200
 _RECORDING_SECONDS = 10
+_FULL_DISK_BYTES = 10_000_000
+
+
+def configured_server() -> str:
+    """The address of the user's own server, if they have one, fit to be shown."""
+    return without_credentials(PREFECT_API_URL.value() or "")
 
 
 @contextmanager
-def _server(workspace: Workspace, ports: list[int]) -> Iterator[str]:
+def _own_server(workspace: Workspace, ports: list[int]) -> Iterator[None]:
+    with local_server(workspace.path / "prefect", ports) as address:
+        os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
+        # Nobody would start this server again, so the usual minute of retries for each request would be in vain.
+        settings = {PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address, PREFECT_CLIENT_MAX_RETRIES: 1}
+        try:
+            with temporary_settings(settings):
+                wait_until_ready(address, workspace.path / "prefect")
+                yield
+        except ServerFailed as error:
+            if shutil.disk_usage(workspace.path).free < _FULL_DISK_BYTES:
+                raise ServerFailed(f"The disk of {workspace.path} is full. {FULL_DISK_FIX}") from error
+            raise
+
+
+@contextmanager
+def prefect_server(workspace: Workspace, ports: list[int]) -> Iterator[str]:
     """Yields the address of the UI."""
-    with ExitStack() as stack:
-        if configured := PREFECT_API_URL.value():
-            with get_client(sync_client=True) as client:
-                if error := client.api_healthcheck():
-                    where = without_credentials(configured)
-                    raise SheError(
-                        f"The Prefect server at {where} does not answer ({error}). Start it, or unset PREFECT_API_URL."
-                    )
-        else:
-            address = stack.enter_context(local_server(workspace.path / "prefect", ports))
-            os.environ["no_proxy"] = ",".join(
-                filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST])
-            )
-            stack.enter_context(temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address}))
-            wait_until_ready(address, workspace.path / "prefect")
+    if (where := configured_server()) and (silence := why_server_is_silent()):
+        raise SheError(
+            f"The Prefect server at {where} does not answer ({silence}). Start it, or unset PREFECT_API_URL."
+        )
+    with nullcontext() if where else _own_server(workspace, ports):
         try:
             yield without_credentials(PREFECT_UI_URL.value() or "")
-        except httpx.TransportError as error:
-            raise SheError(
-                f"The Prefect server was lost ({error}). Run the command again: finished work is kept."
-            ) from error
+        except Exception as error:
+            again = "Run the command again: finished work is kept."
+            if not isinstance(error, SheError) and (silence := why_server_is_silent()):
+                raise ServerFailed(f"The Prefect server was lost ({silence}). {again}") from error
+            if isinstance(error, httpx.HTTPError):
+                raise ServerFailed(f"The Prefect server failed ({scrub(error)}). {again}") from error
+            raise
         finally:  # Logs and events are sent from threads, which must finish while the server is there.
-            APILogWorker.drain_all(_RECORDING_SECONDS)
-            EventsWorker.drain_all(_RECORDING_SECONDS)
+            if not why_server_is_silent():
+                APILogWorker.drain_all(_RECORDING_SECONDS)
+                EventsWorker.drain_all(_RECORDING_SECONDS)
 
 
 def _wait_for_task_records(flow_run_id: UUID, expected: int) -> None:
@@ -85,7 +102,7 @@ def _wait_for_task_records(flow_run_id: UUID, expected: int) -> None:
 def run_flow(request: Request) -> Run:
     request = request.checked()
     workspace = Workspace(request.workspace)
-    with workspace.created_unless_unused(), _server(workspace, [0]):
+    with workspace.created_unless_unused(), prefect_server(workspace, [0]):
         state: Any = pipeline(**asdict(request), return_state=True)
         if (workspace.path / "prefect" / "address").exists():  # The workspace's own server may stop next.
             _wait_for_task_records(state.state_details.flow_run_id, len(STAGES))
@@ -95,7 +112,7 @@ def run_flow(request: Request) -> Run:
 def run_experiment_flow(name: str, request: Request, seeds: list[int]) -> Path:
     check_experiment(name, request := request.checked(), seeds)
     workspace = Workspace(request.workspace)
-    with workspace.created_unless_unused(), _server(workspace, [0]):
+    with workspace.created_unless_unused(), prefect_server(workspace, [0]):
         state: Any = experiment(name, asdict(request), seeds, return_state=True)
         if state.is_completed() and (workspace.path / "prefect" / "address").exists():
             runs = read_record(Path(state.result()) / "results.json")["runs"]
@@ -139,7 +156,7 @@ def serve(request: Request, cron: str | None, interval: float | None, port: int 
     series = request.series().name
     if workspace.is_locked(f"schedule-{series}"):
         raise SheError(f"{series} is on a schedule already. Stop that one first.")
-    with workspace.lock(f"schedule-{series}"), _server(workspace, [port] if port else [UI_PORT, 0]) as ui:
+    with workspace.lock(f"schedule-{series}"), prefect_server(workspace, [port] if port else [UI_PORT, 0]) as ui:
         _close_abandoned_runs(workspace, series)
         deployment.name, deployment.parameters = series, asdict(request) | {"name": series}
         deployment.entrypoint = "flows.pipeline.pipeline"

@@ -14,7 +14,7 @@ from flows.server import PRIVACY
 if "prefect" not in sys.modules:
     os.environ.update(PRIVACY | {name: os.environ[name] for name in PRIVACY if name in os.environ})
 
-from prefect import Flow, get_run_logger, task
+from prefect import Flow, get_client, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
@@ -26,7 +26,7 @@ from flows.jobs.request import Request
 from flows.jobs.stages import STAGES, Handover
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Run, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER
-from schemas.credentials import without_credentials
+from schemas.credentials import scrub, without_credentials
 from schemas.dataset import Dataset
 from schemas.errors import SheError, TransientError
 from schemas.presets import DEFAULT_PRESET
@@ -95,7 +95,16 @@ def artifact_key(kind: str, series: str) -> str:
     return f"she-{kind}-" + "".join(character if character.isalnum() else "-" for character in series.lower())
 
 
+def why_server_is_silent() -> str | None:
+    """A new client has never connected, and so does not retry."""
+    with get_client(sync_client=True) as client:
+        error = client.api_healthcheck()
+    return None if error is None else scrub(error)
+
+
 def _publish_artifacts(run: Run) -> None:
+    if why_server_is_silent():
+        logging.getLogger("she").warning("Run %s is finished. Waiting for the Prefect server to record it.", run.id)
     scores = [{"run_id": run.id, "system": name, **scores} for name, scores in run.metrics()["systems"].items()]
     create_table_artifact(scores, artifact_key("scores", run.series), f"Test scores of run {run.id}")
     markdown = (run.path / "report.md").read_text(encoding="utf-8")

@@ -18,7 +18,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from flows.jobs.locks import is_held
-from schemas.errors import SheError
+from schemas.errors import ServerFailed, SheError
 
 HOST = "127.0.0.1"
 # Prefect reads these when it is imported.
@@ -84,7 +84,7 @@ def wait_until_ready(address: str, folder: Path) -> None:
     try:  # The socket is open already, so the request waits there until the server answers.
         httpx.get(f"{address}/api/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
     except httpx.HTTPError as error:
-        raise SheError(f"The Prefect server did not start ({error}). See {folder / 'server.log'}.") from error
+        raise ServerFailed(f"The Prefect server did not start ({error}). See {folder / 'server.log'}.") from error
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pipelines.shards import SHARD_ROWS, ShardOrder
 from pipelines.splits import Database
 from schemas.dataset import SPLITS, Counts, SplitRecord
 from schemas.graph import MAX_NODES
+from schemas.parquet import WRITING
 
 
 def count_rows(database: Database) -> Counts:
@@ -39,7 +40,7 @@ def order_shards(database: Database, plans: Path, stage: Path) -> tuple[list[Sha
 def write_rejections(database: Database, dataset: Path) -> None:
     (dataset / "rejected").mkdir()
     rows = database.sql("select * exclude (seq) from rejections order by seq, repo, path").to_arrow_reader(100_000)
-    with pq.ParquetWriter(dataset / "rejected" / "part-00000.parquet", rows.schema, compression="zstd") as writer:
+    with pq.ParquetWriter(dataset / "rejected" / "part-00000.parquet", rows.schema, **WRITING) as writer:
         for batch in rows:
             writer.write_batch(batch)
 

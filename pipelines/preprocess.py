@@ -64,8 +64,7 @@ def _stage_corpus(
     runner.for_each(staging.stage_batch, staging.batches_of(new, stage, runner.workers), "parsing")
     for keys, held in shards.items():
         if held.isdisjoint(units):
-            keys.unlink()
-            keys.with_suffix(".arrow").unlink(missing_ok=True)
+            staging.discard(keys)
     return corpus, [each.record for each in contents], sorted(stage.glob("*.keys"))
 
 
@@ -73,6 +72,19 @@ def _require_rows(counts: Counts) -> None:
     if not counts["kept"]:
         reasons = ", ".join(f"{n} {reason.replace('_', ' ')}" for reason, n in counts["rejected"].items())
         raise SheError(f"No documented function is usable ({reasons or 'no function found'}). Name other sources.")
+
+
+def _finished(folder: Path) -> Dataset | None:
+    if not folder.exists():
+        return None
+    try:
+        dataset = Dataset.open(folder)
+        for split in SPLITS:
+            dataset.checked_shards(split)
+    except SheError:
+        log.warning("The dataset %s is damaged, so it is written again.", folder)
+        return None
+    return dataset
 
 
 def build_dataset(
@@ -97,8 +109,8 @@ def build_dataset(
             content = digest(content, version)
             if destination is None:
                 destination = series / "datasets" / content
-                if destination.exists():
-                    return Dataset.open(destination)
+                if dataset := _finished(destination):
+                    return dataset
             with atomic_folder(destination) as folder:
                 orders = [order._replace(target=folder / order.target) for order in orders]
                 runner.for_each(write_shard, orders, "writing")

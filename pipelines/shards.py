@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pipelines.guard import Guard, guarded
 from pipelines.staging import BLOCK_ROWS, rows_path
 from schemas.dataset import ROW
-from schemas.files import atomic_file
+from schemas.errors import SheError
+from schemas.parquet import DAMAGE, write_table
 
 SHARD_ROWS = 2048
 
@@ -48,10 +48,12 @@ def _staged_rows(plan: pa.Table, stage: Path) -> pa.Table:
 
 def _write(_: Guard, order: ShardOrder) -> None:
     plan = pa.ipc.open_file(order.plan.read_bytes()).read_all()
-    staged = _staged_rows(plan, order.stage)
+    try:
+        staged = _staged_rows(plan, order.stage)
+    except DAMAGE as error:
+        raise SheError(f"The parse cache is damaged ({error}). Delete {order.stage} and run this again.") from error
     table = pa.table([(plan if name in plan.column_names else staged)[name] for name in ROW.names], schema=ROW)
-    with atomic_file(order.target) as scratch:
-        pq.write_table(table, scratch, compression="zstd", write_statistics=False, write_batch_size=16384)
+    write_table(order.target, table, write_statistics=False, write_batch_size=16384)
     # Runners differ in how they return values and counters, but all of them can write a file.
     tally = {
         "node_counts": table["node_count"].to_pylist(),

@@ -3,7 +3,9 @@
 `decide` leaves two relations in the database: `kept`, with each row's split, and `rejections`.
 """
 
+import errno
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,9 +33,14 @@ def open_database(scratch: Path, threads: int) -> Iterator[Database]:
         "threads": min(threads, 2),
         "autoinstall_known_extensions": False,
     }
-    with duckdb.connect(scratch / "keys.duckdb", config=config) as database:
-        database.execute("set enable_progress_bar = false")
-        yield database
+    try:
+        with duckdb.connect(scratch / "keys.duckdb", config=config) as database:
+            database.execute("set enable_progress_bar = false")
+            yield database
+    except duckdb.Error as error:
+        if os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch)) from error
 
 
 def _load(database: Database, corpus: Corpus, key_files: list[Path]) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipelines.guard import Guard, guarded
 from pipelines.keys import key_of
@@ -18,8 +17,9 @@ from pipelines.languages.catalogue import language_of_file
 from pipelines.rejection import Rejected
 from pipelines.rows import Outcome, Record, read_record, read_source, to_arrow
 from pipelines.units import Unit, unit_key
-from schemas.errors import TransientError
-from schemas.files import atomic_file
+from schemas.errors import SheError, TransientError
+from schemas.files import atomic_file, remove_leftovers
+from schemas.parquet import DAMAGE, read_table, write_table
 
 BLOCK_ROWS = 256
 _BATCH_BYTES = (200_000, 4_000_000)
@@ -57,11 +57,25 @@ def rows_path(stage: Path, shard: int) -> Path:
     return stage / f"{shard:016x}.arrow"
 
 
+def discard(keys: Path) -> None:
+    keys.unlink()
+    keys.with_suffix(".arrow").unlink(missing_ok=True)
+
+
 def staged_units(stage: Path) -> dict[Path, set[int]]:
-    """The units in each finished shard, by its table of keys."""
-    return {
-        keys: set(pq.ParquetFile(keys).read(["unit"])["unit"].unique().to_pylist()) for keys in stage.glob("*.keys")
-    }
+    """The units in each finished shard, by its table of keys. A damaged shard is dropped, and so parsed again."""
+    remove_leftovers(stage)
+    shards = {}
+    for keys in list(stage.glob("*.keys")):
+        try:
+            table = read_table(keys, "", ["unit", "row"])
+            if table["row"].null_count < len(table):
+                with pa.OSFile(str(keys.with_suffix(".arrow"))) as rows:
+                    pa.ipc.open_file(rows)
+            shards[keys] = set(table["unit"].unique().to_pylist())
+        except (SheError, *DAMAGE):
+            discard(keys)
+    return shards
 
 
 def batches_of(units: list[Unit], stage: Path, workers: int) -> list[StagingBatch]:
@@ -133,8 +147,7 @@ def _stage(guard: Guard, batch: StagingBatch) -> None:
         with atomic_file(path) as scratch, pa.ipc.new_file(str(scratch), blocks[0].schema, options=options) as writer:
             for block in blocks:
                 writer.write_batch(block)
-    with atomic_file(path.with_suffix(".keys")) as scratch:
-        pq.write_table(pa.Table.from_pylist(keys, KEYS), scratch)
+    write_table(path.with_suffix(".keys"), pa.Table.from_pylist(keys, KEYS))
 
 
 def stage_batch(batch: StagingBatch) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from schemas.errors import SheError
 from schemas.files import read_record
+from schemas.parquet import count_rows
 
 SPLITS = ("train", "valid", "test")
 MANIFEST = "manifest.json"
@@ -105,3 +106,11 @@ class Dataset:
     def shards(self, split: str) -> dict[Path, int]:
         """Each shard of a split, in order, with its number of rows."""
         return {self.path / split / name: rows for name, rows in self.manifest["splits"][split]["shards"].items()}
+
+    def checked_shards(self, split: str) -> dict[Path, int]:
+        """The same, once the end of each file has shown it to be whole."""
+        shards = self.shards(split)
+        for path, rows in shards.items():
+            if count_rows(path) != rows:
+                raise SheError(f"{path} is missing or damaged. Delete {self.path} and preprocess it again.")
+        return shards

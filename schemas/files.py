@@ -57,6 +57,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def remove_leftovers(folder: Path, name: str = "*") -> None:
+    """The scratch files of killed writers. The caller must know that no living one is at work on them."""
+    for file in folder.glob(f".{name}.*.partial"):
+        file.unlink(missing_ok=True)
+
+
 def remove_folder(path: Path) -> None:
     """Hide the folder first, so that a kill never leaves half of it under its own name."""
     hidden = path.with_name(f".{path.name}.removed")

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
@@ -186,6 +186,11 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in nested.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
+
+
+def require_free_after_training(keys: Iterable[str]) -> None:
+    if fixed := [key for key in keys if key in FIELDS and not key.startswith(("search.", "hardware."))]:
+        raise SheError(f"{fixed[0]} was fixed when the model was trained. Only search and hardware can change.")
 
 
 def _checked(key: str, value: Any) -> Any:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy import sparse
 
+from schemas.parquet import read_table, write_table
 from she_model.batches import Indices
 from she_model.similarity import Vectoriser
 
@@ -76,7 +76,9 @@ class Index:
 
     @classmethod
     def load(cls, folder: Path) -> "Index":
-        tally, functions = (pq.ParquetFile(folder / name).read().combine_chunks() for name in INDEX_FILES)
+        tally, functions = (
+            read_table(folder / name, "Train the model again.").combine_chunks() for name in INDEX_FILES
+        )
         columns, weights = functions["columns"].chunk(0), functions["weights"].chunk(0)
         parts = [part.to_numpy().copy() for part in (weights.values, columns.values, columns.offsets)]
         vectors = sparse.csr_array(tuple(parts), (len(functions), 2 * len(tally)))
@@ -90,8 +92,8 @@ class Index:
             "columns": pa.ListArray.from_arrays(vectors.indptr, vectors.indices),
             "weights": pa.ListArray.from_arrays(vectors.indptr, vectors.data),
         }
-        pq.write_table(tally.replace_schema_metadata({"rows": str(self.vectorise.rows)}), folder / _WORDS)
-        pq.write_table(pa.table(functions), folder / _FUNCTIONS, compression="zstd")
+        write_table(folder / _WORDS, tally.replace_schema_metadata({"rows": str(self.vectorise.rows)}))
+        write_table(folder / _FUNCTIONS, pa.table(functions))
 
     @cached_property
     def _by_word(self) -> sparse.csr_array:

@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import safetensors
-import safetensors.torch
 import torch
 
 from schemas.errors import SheError
@@ -25,7 +23,7 @@ from she_model.hardware import Hardware
 from she_model.network.interface import Summariser
 from she_model.network.she import SHE
 from she_model.prediction import Predictor
-from she_model.training.checkpoint import save_tensors
+from she_model.tensor_files import DamagedFile, read_tensors, write_tensors
 from she_model.vocabulary import UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:
@@ -48,10 +46,7 @@ CONFIG, WEIGHTS = "config.json", "model.safetensors"
 def _load_index(folder: Path) -> "Index":
     from she_model.retrieval import Index  # A model without one needs no SciPy.
 
-    try:
-        return Index.load(folder)
-    except (OSError, ValueError, KeyError) as error:
-        raise SheError(f"The index in {folder} is missing or damaged ({error}). Train the model again.") from error
+    return Index.load(folder)
 
 
 @dataclass(frozen=True)
@@ -73,15 +68,17 @@ class Model:
             settings = Settings().updated({"model": config["model"]}).model
             index = _load_index(folder) if settings.similar and config["has_index"] else None
             model = cls.new(settings, Vocabulary(**config["vocabulary"]), 0, index)
-            model.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
-        except (safetensors.SafetensorError, OSError) as error:
-            raise SheError(f"{folder / WEIGHTS} is missing or truncated ({error}). Train the model again.") from error
+            model.network.load_state_dict(read_tensors(folder / WEIGHTS)[0])
+        except DamagedFile as error:
+            raise SheError(
+                f"{folder / WEIGHTS} is missing, truncated or damaged ({error}). Train the model again."
+            ) from error
         except (RuntimeError, KeyError, TypeError) as error:
             raise SheError(f"The weights in {folder} don't match its {CONFIG}. Train the model again.") from error
         return model
 
     def save(self, folder: Path) -> None:
-        save_tensors(folder / WEIGHTS, self.network.state_dict())
+        write_tensors(folder / WEIGHTS, self.network.state_dict())
         if self.index:
             self.index.save(folder)
         config = {

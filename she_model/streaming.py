@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from schemas.dataset import Dataset
 from schemas.errors import SheError
+from schemas.parquet import DAMAGE, read_table
 from she_model.batches import BatchSize
 from she_model.context import Context
 from she_model.training.state import Position
@@ -35,30 +35,23 @@ def _read(shards: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
     # Without this, opening local files reports a download to a remote host.
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     import datasets
+    from pyarrow.dataset import ParquetFragmentScanOptions
 
     if shards:
-        stream = datasets.IterableDataset.from_parquet([glob.escape(str(path)) for path in shards], columns=columns)
+        paths = [glob.escape(str(path)) for path in shards]
+        options = ParquetFragmentScanOptions(page_checksum_verification=True)
         try:
+            stream = datasets.IterableDataset.from_parquet(paths, columns=columns, fragment_scan_options=options)
             yield from stream.with_format("arrow").iter(_READ_ROWS)
-        except (OSError, pa.ArrowInvalid) as error:
-            raise SheError(f"A shard in {shards[0].parent} is damaged ({error}). Preprocess it again.") from error
-
-
-def _checked_shards(dataset: Dataset, split: str) -> dict[Path, int]:
-    shards = dataset.shards(split)
-    for path, rows in shards.items():
-        try:
-            whole = pq.read_metadata(path).num_rows == rows
-        except (OSError, pa.ArrowInvalid):
-            whole = False
-        if not whole:
-            raise SheError(f"{path} is missing or damaged. Delete {dataset.path} and preprocess it again.")
-    return shards
+        except DAMAGE:  # The library does not say which shard it was.
+            for path in shards:
+                read_table(path, f"Delete {path.parent.parent} and preprocess it again.")
+            raise
 
 
 def read_split(dataset: Dataset, split: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
     """A split's rows in their stored order."""
-    for table in _read(list(_checked_shards(dataset, split)), columns):
+    for table in _read(list(dataset.checked_shards(split)), columns):
         yield from table.combine_chunks().to_batches()
 
 
@@ -95,7 +88,7 @@ class TrainingStream:
 
     @cached_property
     def _shards(self) -> dict[Path, int]:
-        return _checked_shards(self.dataset, "train")
+        return self.dataset.checked_shards("train")
 
     def _windows(self) -> list[tuple[int, int]]:
         rows = self.dataset.rows("train")

@@ -1,5 +1,6 @@
 import functools
 import http.server
+import logging
 import os
 import threading
 
@@ -16,6 +17,14 @@ def isolated_home(tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
     os.environ.update(PREFECT_HOME=str(home / "prefect"), HF_HOME=str(home / "huggingface"))
+
+
+@pytest.fixture(autouse=True)
+def plain_log():
+    """The command line takes the logger over, and some tests call it in this process."""
+    yield
+    log = logging.getLogger("she")
+    log.handlers, log.propagate = [], True
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Small corpora and helpers that the tests share."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -19,6 +20,10 @@ from schemas.presets import preset
 SHE = str(Path(sys.executable).with_name("she"))
 DATA = Path(os.environ.get("SHE_DATA", "/nonexistent"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="SHE_DATA does not name the public corpora")
+needs_namespaces = pytest.mark.skipif(
+    not shutil.which("unshare") or subprocess.run(["unshare", "-rmn", "true"], capture_output=True).returncode,
+    reason="This user cannot make namespaces",
+)
 
 TINY = {
     "model.width": 32,
@@ -123,6 +128,13 @@ def she(*arguments, cwd, env=None, check=True):
     done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=400)
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def with_mount(mount, command, afterwards="true"):
+    """A command that runs with a mount of its own."""
+    tools = f"PATH={os.defpath}:/usr/sbin"
+    script = f'({tools}; {mount}) && "$@"; status=$?; ({tools}; {afterwards}); exit $status'
+    return [shutil.which("unshare"), "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh", *command]
 
 
 def wait_for(condition, seconds=120):

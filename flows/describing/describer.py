@@ -18,7 +18,7 @@ from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from flows.reports.graph_drawing import Graph
 from pipelines.writing.reading import Source
 from schemas.errors import SheError
-from schemas.settings import FIELDS, Settings, flatten
+from schemas.settings import Settings, flatten, require_free_after_training
 from she_model.hardware import choose_hardware
 from she_model.spelling import readable
 from she_model.stored import CONFIG, Model
@@ -73,8 +73,7 @@ class Describer:
     ) -> "Describer":
         """`model` is a model's folder, a run's id, `latest` or `champion`. `settings` are for search and hardware."""
         changes = flatten(settings or {})
-        if fixed := [key for key in changes if key in FIELDS and not key.startswith(("search.", "hardware."))]:
-            raise SheError(f"{fixed[0]} was fixed when the model was trained. Only search and hardware can change.")
+        require_free_after_training(changes)
         folder = Path(model)
         if isinstance(model, Path) or (folder / CONFIG).exists() or "/" in model:
             if not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from flows.experiments.catalogue import EXPERIMENTS
 from flows.experiments.running import Runs
@@ -27,9 +26,7 @@ _UNCERTAINTY = (
 class _Outcome:
     def __init__(self, runs: Runs) -> None:
         self.runs, self.first = runs, next(iter(runs))
-        tables = {
-            run.id: pq.ParquetFile(run.path / "predictions.parquet").read() for each in runs.values() for run in each
-        }
+        tables = {run.id: run.predictions() for each in runs.values() for run in each}
         self.rows: pa.Table = next(iter(tables.values()))
         self.texts = {
             run.id: tables[run.id][run.metrics()["model"]].to_pylist() for each in runs.values() for run in each

@@ -1,8 +1,6 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-import pyarrow.parquet as pq
-
 from flows.jobs.workspace import Run
 from schemas.errors import SheError
 from schemas.runs import Difference, Scores
@@ -25,7 +23,7 @@ def compare(runs: Sequence[Run]) -> Comparison:
     references: dict[str, str] = {}
     for run in runs:
         model = run.metrics()["model"]
-        columns = pq.ParquetFile(run.path / "predictions.parquet").read(["id", "reference", model]).to_pydict()
+        columns = run.predictions().select(["id", "reference", model]).to_pydict()
         predictions[run.id] = dict(zip(columns["id"], columns[model], strict=True))
         references.update(zip(columns["id"], columns["reference"], strict=True))
     shared = sorted(set.intersection(*map(set, predictions.values())))

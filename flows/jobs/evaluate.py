@@ -7,18 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from flows.jobs.calibrate import usage_of
-from flows.jobs.train import seen_keys
 from flows.jobs.workspace import Run
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.files import FORMAT_VERSION, atomic_file, digest, write_record
+from schemas.files import FORMAT_VERSION, digest, write_record
+from schemas.parquet import write_table
 from schemas.progress import Progress
 from schemas.runs import Kept, Metrics, Subset
-from schemas.settings import Settings
+from schemas.settings import Settings, require_free_after_training
 from she_model.calibration import RIGHT_ROUGE_L, Answer
 from she_model.context import READ_COLUMNS
 from she_model.hardware import choose_hardware
@@ -84,7 +83,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
         systems["nearest"] = nearest_summaries(rows, lambda: read_split(trained_on, "train", NEAREST_COLUMNS))
     else:
         log.info("`nearest` is left out: the run's training data is no longer at %s.", run.dataset_path)
-    seen = np.isin(rows["near_key"].to_numpy(), seen_keys(run))
+    seen = np.isin(rows["near_key"].to_numpy(), run.seen_keys())
     names = available_metrics()
     scored = score_systems(systems, rows["reference"].to_pylist(), names)
 
@@ -124,8 +123,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
     # `name` is also a system, which gets the column.
     shown = {"function" if name == "name" else name: rows[name] for name in _SHOWN_COLUMNS}
     predictions = pa.table(shown | {"seen": seen, **systems, "confidence": confidences, "copied": copied})
-    with atomic_file(folder / "predictions.parquet") as scratch:
-        pq.write_table(predictions, scratch, compression="zstd")
+    write_table(folder / "predictions.parquet", predictions)
     write_record(folder / "metrics.json", metrics)
 
 
@@ -134,9 +132,7 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
     run.training()
     settings = settings or run.settings
     asked = settings.flat()
-    for key, value in run.settings.flat().items():
-        if not key.startswith(("search.", "hardware.")) and asked[key] != value:
-            raise SheError(f"{key} was fixed when run {run.id} was trained. Only search and hardware can change.")
+    require_free_after_training(key for key, value in run.settings.flat().items() if asked[key] != value)
     data = on.manifest["digest"] if on else run.record["dataset"]["digest"]
     is_own = data == run.record["dataset"]["digest"] and settings == run.settings and split == "test"
     folder = run.path if is_own else run.path / "evaluations" / digest(data, asked, split)

@@ -24,7 +24,6 @@ def _compare(run: Run, champion: Run) -> Decision:
     import pyarrow as pa
 
     from flows.jobs.evaluate import summarise
-    from flows.jobs.train import seen_keys
     from she_model.context import READ_COLUMNS
     from she_model.metrics.scoring import score_systems
     from she_model.streaming import read_split
@@ -37,7 +36,7 @@ def _compare(run: Run, champion: Run) -> Decision:
         return _held(champion, "Published splits keep no rows aside for promotion.")
     if dataset is None:
         return _held(champion, "The run's dataset was removed or replaced before the comparison.")
-    seen = np.union1d(seen_keys(run), seen_keys(champion))
+    seen = np.union1d(run.seen_keys(), champion.seen_keys())
     batches = [
         batch.filter(batch["holdout"].to_numpy(zero_copy_only=False) & ~np.isin(batch["near_key"], seen))
         for batch in read_split(dataset, "valid", [*READ_COLUMNS, "reference", "holdout", "near_key"])

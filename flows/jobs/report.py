@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from flows.jobs.config import to_toml
 from flows.jobs.graph import graph_of_row
@@ -13,7 +12,7 @@ from flows.reports.graph_drawing import Graph
 from flows.reports.markdown import report_markdown
 from flows.reports.pages import index_page, report_page
 from flows.reports.spreadsheet import to_csv
-from schemas.files import write_record, write_text
+from schemas.files import remove_leftovers, write_record, write_text
 
 _DRAWN_NODES = 24
 
@@ -27,6 +26,7 @@ def _example_graph(predictions: pa.Table) -> Graph | None:
 
 def write_index(workspace: Workspace) -> Path:
     with workspace.lock("index"):
+        remove_leftovers(workspace.path, "index.html")
         write_text(workspace.path / "index.html", index_page(history(workspace).to_pylist()))
     return workspace.path / "index.html"
 
@@ -34,7 +34,7 @@ def write_index(workspace: Workspace) -> Path:
 def report(run: Run, folder: Path | None = None) -> Path:
     """Writes the reports on the results in `folder`, by default the run's own. Returns the page."""
     metrics, folder = run.metrics(None if folder == run.path else folder), folder or run.path
-    predictions = pq.ParquetFile(folder / "predictions.parquet").read()
+    predictions = run.predictions(folder)
     series = Series(run.workspace, run.series).record()
     decision = series["decisions"].get(run.id) if folder == run.path else None
     contents = Report(
@@ -47,10 +47,14 @@ def report(run: Run, folder: Path | None = None) -> Path:
         predictions=predictions,
         graph=_example_graph(predictions),
     )
-    if decision:
-        write_record(folder / "promotion.json", {"format_version": series["format_version"], **decision})
-    write_text(folder / "predictions.csv", to_csv(predictions.drop_columns(["copied"])))
-    write_text(folder / "report.md", report_markdown(contents))
-    write_text(folder / "report.html", report_page(contents))
+    with run.workspace.lock(f"report-{run.id}"):
+        with run.workspace.lock("runs"):  # Every other writer of this folder has finished, or was killed.
+            remove_leftovers(folder)
+        run.discard_checkpoints()
+        if decision:
+            write_record(folder / "promotion.json", {"format_version": series["format_version"], **decision})
+        write_text(folder / "predictions.csv", to_csv(predictions.drop_columns(["copied"])))
+        write_text(folder / "report.md", report_markdown(contents))
+        write_text(folder / "report.html", report_page(contents))
     write_index(run.workspace)
     return folder / "report.html"

@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypedDict
 
 from flows.jobs.workspace import Run, Workspace
 from schemas.errors import SheError
-from schemas.files import FORMAT_VERSION, read_record, write_record
+from schemas.files import FORMAT_VERSION, atomic_folder, read_record, remove_leftovers, write_record
 from schemas.runs import Decision
 
 
@@ -40,6 +41,7 @@ class Series:
         return read_record(self.path / "champion.json") if (self.path / "champion.json").exists() else empty
 
     def save(self, record: ChampionRecord) -> None:
+        remove_leftovers(self.path, "champion.json")
         write_record(self.path / "champion.json", record)
 
     def champion(self) -> Run | None:
@@ -64,7 +66,10 @@ def join_series(workspace: Workspace, identities: Sequence[str], name: str | Non
             name = sharing[0] if sharing else _new_name(workspace, identities[0])
         series = Series(workspace, name)
         sources = sorted(series.sources() | {*identities})
-        write_record(series.path / "series.json", {"format_version": FORMAT_VERSION, "sources": sources})
+        # A new folder without its record would hold the name, and no source would ever join it.
+        with nullcontext(series.path) if series.path.exists() else atomic_folder(series.path) as folder:
+            remove_leftovers(folder, "series.json")
+            write_record(folder / "series.json", {"format_version": FORMAT_VERSION, "sources": sources})
     return series
 
 

@@ -9,19 +9,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from flows.jobs.config import read_config
 from flows.jobs.locks import is_held
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.files import WORKSPACE_MARKER, read_record
+from schemas.files import WORKSPACE_MARKER, read_record, write_text
+from schemas.parquet import read_table
 from schemas.runs import Metrics, RunRecord, TrainingRecord
 from schemas.settings import Settings
 
 log = logging.getLogger("she")
 
 DEFAULT_WORKSPACE = "she-workspace"
+SEEN = "seen.parquet"
 SERIES_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
 
 
@@ -71,6 +76,19 @@ class Run:
         metrics: Metrics = read_record((folder or self.path) / "metrics.json")
         return metrics
 
+    def predictions(self, folder: Path | None = None) -> pa.Table:
+        folder = folder or self.path
+        return read_table(folder / "predictions.parquet", f"Delete {folder / 'metrics.json'} and evaluate again.")
+
+    def seen_keys(self) -> NDArray[np.int64]:
+        """The near keys of all that the run and its ancestors trained on."""
+        keys: NDArray[np.int64] = read_table(self.model_path / SEEN, "Train the model again.")["near_key"].to_numpy()
+        return keys
+
+    def discard_checkpoints(self) -> None:
+        for file in self.path.glob("checkpoint*"):
+            file.unlink(missing_ok=True)
+
     @property
     def dataset_path(self) -> Path:
         return self.workspace.path / self.record["dataset_path"]
@@ -91,14 +109,19 @@ class Workspace:
     def __hash__(self) -> int:
         return hash(self.path)
 
-    def create(self) -> None:
+    def require_usable(self) -> None:
+        if self.path.is_file():
+            raise SheError(f"{self.path} is a file, so it cannot be a workspace. Name a new or empty folder.")
         # Listing first: another process that is creating it writes the marker before anything else.
         if self.path.exists() and any(self.path.iterdir()) and not (self.path / WORKSPACE_MARKER).exists():
             raise SheError(f"{self.path} holds other files, so it cannot be a workspace. Name a new or empty folder.")
+
+    def create(self) -> None:
+        self.require_usable()
         self.path.mkdir(parents=True, exist_ok=True)
         if not (self.path / ".gitignore").exists():
             (self.path / WORKSPACE_MARKER).touch()
-            (self.path / ".gitignore").write_text("*\n")
+            write_text(self.path / ".gitignore", "*\n")
 
     @contextmanager
     def created_unless_unused(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Unpacks the code and corpus files of an archive, and nothing else: no links, and nothing outside the folder."""
 
+import errno
 import lzma
 import re
 import shutil
@@ -12,20 +13,37 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pipelines.languages.catalogue import language_of_file
+from pipelines.sources.expansion import require_modest
 from pipelines.sources.published import PUBLISHED_FILE
 from pipelines.sources.tables import TABLE_FILE
 from schemas.errors import SheError
 from schemas.files import atomic_folder
 
 ARCHIVE = re.compile(r"\.(zip|whl|jar|tar|tgz|tbz2|txz|crate|tar\.(gz|bz2|xz))$", re.IGNORECASE)
-MAX_EXPANSION = 100
-ALWAYS_ALLOWED_BYTES = 200_000_000
+MAX_DEPTH = 100
+_BLOCK_BYTES = 4096
+# gzip and bz2 raise OSError, and so does a name that is too long, or that is both a file's and a folder's.
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    RuntimeError,
+    ValueError,
+    OSError,
+)
+_OUR_SIDE = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EIO}
 
 _Member = tuple[str, int, Callable[[], IO[bytes] | None]]
 
 
+def _stays_inside(path: PurePosixPath) -> bool:
+    return not path.is_absolute() and ".." not in path.parts
+
+
 def is_worth_copying(path: PurePosixPath) -> bool:
-    if path.is_absolute() or ".." in path.parts or "__MACOSX" in path.parts:
+    if not _stays_inside(path) or "__MACOSX" in path.parts:
         return False
     name = path.name
     return bool(
@@ -46,22 +64,38 @@ def _members(archive: Path) -> Iterator[_Member]:
                     yield member.name, member.size, partial(tarred.extractfile, member)
 
 
+def _unpack_members(archive: Path, folder: Path) -> None:
+    packed, unpacked = archive.stat().st_size, 0
+    room, made = shutil.disk_usage(folder).free // 2, {PurePosixPath()}
+    for name, size, open_member in _members(archive):
+        path = PurePosixPath(name)
+        if len(path.parts) > MAX_DEPTH:
+            raise SheError(f"{archive.name} has folders over {MAX_DEPTH} deep. If you trust it, unpack it.")
+        # An empty `.git` is enough to mark a repository.
+        is_history = ".git" in path.parts and _stays_inside(path)
+        is_copied = not is_history and is_worth_copying(path)
+        if is_history:
+            path = PurePosixPath(*path.parts[: path.parts.index(".git") + 1], "HEAD")
+        new_folders = set(path.parents) - made if is_history or is_copied else set()
+        made |= new_folders
+        # Every file and folder costs a block of the disk, however small it is.
+        cost = _BLOCK_BYTES * (len(new_folders) + size // _BLOCK_BYTES + 1)
+        require_modest(archive, packed, unpacked := unpacked + cost)
+        if (room := room - cost * bool(is_copied or new_folders)) < 0:
+            raise SheError(f"{archive.name} would take over half of the free space in {folder.parent}. Free some.")
+        if new_folders:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        if is_copied and (content := open_member()):
+            with content, (folder / path).open("wb") as file:
+                shutil.copyfileobj(content, file)
+
+
 def unpack(archive: Path, folder: Path) -> None:
-    allowed = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size)
     with atomic_folder(folder) as scratch:
         try:
-            for name, size, open_member in _members(archive):
-                # Every file costs a block of the disk, however small it is.
-                allowed -= max(size, 4096)
-                if allowed < 0:
-                    raise SheError(f"{archive.name} expands over {MAX_EXPANSION} times. If you trust it, unpack it.")
-                path = PurePosixPath(name)
-                if ".git" in path.parts and not path.is_absolute() and ".." not in path.parts:
-                    scratch.joinpath(*path.parts[: path.parts.index(".git") + 1]).mkdir(parents=True, exist_ok=True)
-                elif is_worth_copying(path) and (content := open_member()):
-                    (scratch / path).parent.mkdir(parents=True, exist_ok=True)
-                    with content, (scratch / path).open("wb") as file:
-                        shutil.copyfileobj(content, file)
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
+            _unpack_members(archive, scratch)
+        except _DAMAGE as error:
+            if getattr(error, "errno", None) in _OUR_SIDE:
+                raise
+            cause = str(error).partition("\n")[0]
             raise SheError(f"{archive.name} is damaged or not an archive ({cause}). Download it again.") from error

@@ -1,6 +1,7 @@
 """The field's corpora that come as parallel text files, read as they are downloaded."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +22,7 @@ def _lines(path: Path) -> Iterator[str]:
         # Some published descriptions hold bytes that are not UTF-8.
         with open_text(path, errors="replace") as file:
             yield from (line.rstrip("\r\n") for line in file)
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise SheError(f"Cannot read {path}: {error}") from error
 
 

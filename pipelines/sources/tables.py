@@ -2,20 +2,23 @@
 
 import ast
 import csv
-import gzip
+import io
 import itertools
 import json
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipelines.languages.catalogue import find_language, language_of_file
 from pipelines.rejection import Reason
 from pipelines.rows import Record
+from pipelines.sources.expansion import BoundedGzip
 from schemas.errors import SheError
 from schemas.settings import DataSettings
 
@@ -44,8 +47,8 @@ def split_in(path: str) -> str:
 
 
 def open_text(path: Path, errors: str = "strict", newline: str = "\n") -> IO[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", errors=errors, newline=newline)
+    content = BoundedGzip(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    return io.TextIOWrapper(content, "utf-8-sig", errors, newline)
 
 
 @lru_cache(maxsize=1000)
@@ -102,7 +105,7 @@ def table_rows(path: Path, settings: DataSettings) -> Iterator[Row]:
             yield from _json_rows(path)
     except UnicodeError as error:
         raise SheError(f"{path.name} is not UTF-8 ({error}). Save it as UTF-8.") from error
-    except (OSError, EOFError, ValueError, csv.Error) as error:
+    except (OSError, EOFError, ValueError, RecursionError, csv.Error, zlib.error, pa.ArrowException) as error:
         raise SheError(f"Cannot read the table {path.name}: {error}") from error
 
 

@@ -1,32 +1,27 @@
-"""One file holds all that a run needs to go on. The random state is the seed and the step, as each step reseeds."""
+"""One file holds all that a run needs to go on. The random state is the seed and the step, as each step reseeds.
+
+The checkpoint before it is kept too, so that damage to one costs only the steps between them.
+"""
 
 import json
+import logging
 from dataclasses import asdict
 from pathlib import Path
 
-import safetensors
-import safetensors.torch
 import torch
-from torch import Tensor
 
 from schemas.errors import SheError
-from schemas.files import atomic_file
+from schemas.files import atomic_file, remove_leftovers
+from she_model.tensor_files import DamagedFile, Weights, read_tensors, write_tensors
 from she_model.training import processes
 from she_model.training.state import Position, State
 from she_model.training.stepper import Stepper
 
-Weights = dict[str, Tensor]
+log = logging.getLogger("she")
 
 
-def save_tensors(path: Path, tensors: Weights, metadata: dict[str, str] | None = None) -> None:
-    with atomic_file(path) as scratch:
-        try:
-            scratch.touch()
-            usual_mode = scratch.stat().st_mode
-            safetensors.torch.save_file(tensors, scratch, metadata)
-            scratch.chmod(usual_mode)  # safetensors would hide the file from others who share the workspace.
-        except safetensors.SafetensorError as error:
-            raise SheError(f"Cannot write {path}: {error}. Free some space and run the same command again.") from error
+def _previous(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}-previous")
 
 
 def save_checkpoint(path: Path, stepper: Stepper, state: State, best: Weights) -> None:
@@ -38,23 +33,42 @@ def save_checkpoint(path: Path, stepper: Stepper, state: State, best: Weights) -
         groups |= {f"{name}{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
     tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
     progress = {"state": asdict(state), "scaler": stepper.scaler.state_dict(), "tallies": tallies}
-    for leftover in path.parent.glob(f".{path.name}.*"):
-        leftover.unlink()
-    save_tensors(path, tensors, {"progress": json.dumps(progress)})
+    remove_leftovers(path.parent, path.name)
+    with atomic_file(path) as scratch:
+        write_tensors(scratch, tensors, progress=json.dumps(progress))
+        if path.exists():
+            path.replace(_previous(path))
 
 
-def load_checkpoint(path: Path, stepper: Stepper) -> tuple[State, Weights]:
+def _newest_whole(path: Path) -> tuple[Weights, str] | None:
+    damaged = []
+    for file in filter(Path.exists, (path, _previous(path))):
+        try:
+            tensors, notes = read_tensors(file)
+            progress = notes["progress"]
+        except (DamagedFile, KeyError):
+            damaged.append(file)
+        else:
+            if damaged:
+                log.warning("The checkpoint %s is damaged, so training goes on from the one before it.", path)
+                path.unlink(missing_ok=True)
+            return tensors, progress
+    if damaged:
+        names = " and ".join(map(str, damaged))
+        raise SheError(f"Every checkpoint is damaged. Delete {names} to train this run from the start.")
+    return None
+
+
+def load_checkpoint(path: Path, stepper: Stepper) -> tuple[State, Weights] | None:
+    """Restores the stepper, and returns the state and the best weights. None, if nothing was saved."""
+    if not (saved := _newest_whole(path)):
+        return None
     groups: dict[str, Weights] = {}
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            progress = json.loads(file.metadata()["progress"])
-            for key in file.keys():  # noqa: SIM118 - it is not a dict.
-                group, name = key.split("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        stepper.model.load_state_dict(groups.pop("model"))
-    except (safetensors.SafetensorError, RuntimeError, KeyError, TypeError, ValueError) as error:
-        raise SheError(f"The checkpoint {path} is damaged. Delete it to train this run from the start.") from error
-    best = groups.pop("best", {})
+    for key, tensor in saved[0].items():
+        group, name = key.split("/")
+        groups.setdefault(group, {})[name] = tensor
+    stepper.model.load_state_dict(groups.pop("model"))
+    best, progress = groups.pop("best", {}), json.loads(saved[1])
     for name, optimizer in stepper.optimizers.items():
         moments = {
             int(group.removeprefix(name)): tensors for group, tensors in groups.items() if group.startswith(name)

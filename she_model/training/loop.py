@@ -14,8 +14,9 @@ from schemas.errors import SheError
 from schemas.progress import Progress
 from schemas.runs import CurvePoint
 from schemas.settings import TrainSettings
+from she_model.tensor_files import Weights
 from she_model.training import processes
-from she_model.training.checkpoint import Weights, load_checkpoint, save_checkpoint
+from she_model.training.checkpoint import load_checkpoint, save_checkpoint
 from she_model.training.feeding import feeding
 from she_model.training.state import Plan, Position, State, Stream
 from she_model.training.stepper import BAD_STEPS_IN_A_ROW, Stepper
@@ -73,8 +74,8 @@ class Trainer:
         self.stepper, self.plan, self.settings = stepper, plan, stepper.settings.train
         self._validate, self._checkpoint = validate, checkpoint
         self.state, self._best = State(positions=[Position()] * processes.count()), Weights()
-        if checkpoint and checkpoint.exists():
-            self.state, self._best = load_checkpoint(checkpoint, stepper)
+        if checkpoint and (saved := load_checkpoint(checkpoint, stepper)):
+            self.state, self._best = saved
             log.info("Resuming at step %s.", self.state.step)
         self._counted = self._saved = time.perf_counter()
 

@@ -13,7 +13,6 @@ from flows.cli import main
 from flows.jobs import run_keys
 from flows.jobs.history import history
 from flows.jobs.series import Series
-from flows.jobs.train import seen_keys
 from she_model.metrics import meteor_jar
 from she_model.stored import Model
 from tests.support import build, rows_of, write_corpus, write_files
@@ -73,7 +72,7 @@ def test_a_run_folder_has_what_the_manual_says(three_runs):
     assert metrics["training"] == {"steps": 120, "examples_seen": 120 * 16 - 3 * 8}
     assert all(seconds > 0 for seconds in metrics["timing"].values())
     events = EventAccumulator(str(run.path / "tensorboard")).Reload()
-    assert [event.step for event in events.Tensors("valid/bleu")] == [60, 120]
+    assert [event.step for event in events.Scalars("valid/bleu")] == [60, 120]
 
 
 def test_each_stage_is_keyed_on_content(tmp_path, run_stages, monkeypatch):
@@ -108,7 +107,7 @@ def test_a_warm_start_begins_from_the_champion(tmp_path, run_stages):
     assert child.record["parent"] == parent.id
     assert child.metrics()["systems"]["she"]["rouge_l"] > 80
     assert ["novel" in Model.load(run.model_path).vocabulary.words for run in (parent, child)] == [False, True]
-    assert gone["near_key"] in seen_keys(child)
+    assert gone["near_key"] in child.seen_keys()
     assert run_stages(tmp_path, source, **settings) == child
 
 
@@ -156,7 +155,7 @@ def test_other_data_or_settings_never_overwrite_a_runs_results(command, three_ru
     own = tmp_path / "she-workspace" / "runs" / three_runs[1].id / "metrics.json"
     before, other = own.read_bytes(), build(tmp_path, write_corpus(tmp_path / "other", files=100, start=100))
     metrics = command("evaluate", "champion", "--on", other.path, "--json")
-    trained = set(seen_keys(three_runs[1]).tolist())
+    trained = set(three_runs[1].seen_keys().tolist())
     assert 0 < metrics["rows_unseen"] == sum(row["near_key"] not in trained for row in rows_of(other, "test")) < 50
     short = command("evaluate", "champion", "--set=search.max_words=2", "--json")
     assert short["systems"]["she"]["rouge_l"] < 60

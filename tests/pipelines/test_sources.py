@@ -14,20 +14,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipelines.sources import archives
+from pipelines.sources import archives, expansion
 from pipelines.sources.git import split_git_url
 from pipelines.sources.tables import split_in
 from schemas.errors import SheError
 from tests.support import (
     DATA,
+    SHE,
     build,
     commit_all,
     git,
     needs_data,
+    needs_namespaces,
     python_function,
     rejections_of,
     rows_of,
     she,
+    with_mount,
     write_corpus,
     write_files,
 )
@@ -124,12 +127,60 @@ def test_an_archive_writes_nothing_outside_its_folder(tmp_path):
 
 
 def test_an_archive_cannot_fill_the_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr(expansion, "ALWAYS_ALLOWED_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.py", " " * 5_000_000)
     with pytest.raises(SheError, match="expands over 100 times"):
         archives.unpack(tmp_path / "a.zip", tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["a.zip"]
+
+
+def write_zip(path, names, content=""):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ([f"{n}/" + "a/" * 90 + "b.py" for n in range(3)], "expands over 100 times"),
+        ([f"{n}/" + "a/" * 90 + ".git/x" for n in range(3)], "expands over 100 times"),
+        (["a/" * 3000 + "b.py"], "folders over 100 deep"),
+        (["a.py", "a.py/b.py"], "damaged"),
+        (["a" * 300 + ".py"], "damaged"),
+    ],
+)
+def test_an_archives_names_cannot_fill_the_disk_or_crash(tmp_path, monkeypatch, names, message):
+    monkeypatch.setattr(expansion, "ALWAYS_ALLOWED_BYTES", 100_000)
+    with pytest.raises(SheError, match=message):
+        archives.unpack(write_zip(tmp_path / "a.zip", names), tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.zip"]
+
+
+@needs_namespaces
+def test_an_archive_leaves_half_of_the_disk_free(tmp_path):
+    (tmp_path / "disk").mkdir()
+    command = [
+        SHE,
+        "preprocess",
+        write_zip(tmp_path / "a.zip", ["a.py"], " " * 6_000_000),
+        "--workspace=disk",
+        "--out=d",
+    ]
+    done = subprocess.run(
+        with_mount("mount -t tmpfs -o size=10m none disk", command), cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "a.zip would take over half of the free space" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.jsonl.gz", "{"), ("a.json.gz", "["), ("a.csv.gz", "code\n")])
+def test_a_gzipped_table_cannot_fill_the_disk(tmp_path, monkeypatch, name, start):
+    monkeypatch.setattr(expansion, "ALWAYS_ALLOWED_BYTES", 1000)
+    write_files(tmp_path, {name: gzip.compress(start.encode() + b"a" * 5_000_000)})
+    with pytest.raises(SheError, match="expands over 100 times"):
+        build(tmp_path, tmp_path / name, language="python")
 
 
 def test_globs(tmp_path, plain):

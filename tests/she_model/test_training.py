@@ -152,9 +152,24 @@ def test_a_full_disk_keeps_the_last_checkpoint(dataset, tmp_path):
             fit(dataset, new_stepper(dataset), 4, checkpoint=checkpoint)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [good]
-    checkpoint.write_bytes(good[:-9])
-    with pytest.raises(SheError, match="is damaged. Delete it"):
+    assert checkpoint.read_bytes() == good
+    assert sorted(os.listdir(tmp_path)) == ["checkpoint", "checkpoint-previous"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda good: good[:-9], lambda good: good[:-99] + bytes([good[-99] ^ 1]) + good[-98:]]
+)
+def test_a_damaged_checkpoint_costs_only_the_steps_since_the_one_before(dataset, tmp_path, caplog, damage):
+    checkpoint, calm, resumed = tmp_path / "checkpoint", new_stepper(dataset), new_stepper(dataset)
+    fit(dataset, calm, 4, checkpoint=checkpoint)
+    checkpoint.write_bytes(damage(checkpoint.read_bytes()))
+    with caplog.at_level("INFO", "she"):
+        fit(dataset, resumed, 4, checkpoint=checkpoint)
+    assert "is damaged" in caplog.text and "Resuming at step 3." in caplog.text
+    assert all(map(torch.equal, calm.model.parameters(), resumed.model.parameters()))
+    for file in tmp_path.iterdir():
+        file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(SheError, match="Every checkpoint is damaged. Delete .*checkpoint and .*previous"):
         fit(dataset, new_stepper(dataset), 4, checkpoint=checkpoint)
 
 
@@ -166,7 +181,7 @@ def test_interrupted_runs_end_with_the_same_weights(dataset, tmp_path):
     logs = []
 
     def saved():
-        return [file.stat().st_mtime_ns for file in tmp_path.glob("she-workspace/runs/*/checkpoint.safetensors")]
+        return [file.stat().st_mtime_ns for file in tmp_path.glob("she-workspace/runs/*/checkpoint-previous.*")]
 
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGKILL):
         before = saved()
@@ -278,7 +293,7 @@ def test_a_damaged_model_folder_gets_one_line(tmp_path):
     with pytest.raises(SheError, match="don't match"):
         Model.load(tmp_path)
     os.truncate(tmp_path / "model.safetensors", 5000)
-    with pytest.raises(SheError, match="missing or truncated"):
+    with pytest.raises(SheError, match="missing, truncated or damaged"):
         Model.load(tmp_path)
     (tmp_path / "config.json").write_text(config.replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(SheError, match="has format 2"):
