@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import asdict
 from datetime import timedelta
@@ -28,7 +28,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from flows.experiments.running import check_experiment
 from flows.jobs.request import Request
-from flows.jobs.stages import STAGES
+from flows.jobs.stages import STAGES, import_for_first_run
 from flows.jobs.workspace import Run, Workspace
 from flows.server import HOST, local_server, wait_until_ready
 from schemas.credentials import scrub, without_credentials
@@ -48,13 +48,18 @@ def configured_server() -> str:
 
 
 @contextmanager
-def _own_server(workspace: Workspace, ports: list[int]) -> Iterator[None]:
+def _own_server(workspace: Workspace, ports: list[int], meanwhile: Callable[[Workspace], None]) -> Iterator[None]:
     with local_server(workspace.path / "prefect", ports) as address:
         os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
         # Nobody would start this server again, so the usual minute of retries for each request would be in vain.
-        settings = {PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address, PREFECT_CLIENT_MAX_RETRIES: 1}
+        settings: dict[Any, Any] = {
+            PREFECT_API_URL: f"{address}/api",
+            PREFECT_UI_URL: address,
+            PREFECT_CLIENT_MAX_RETRIES: 1,
+        }
         try:
             with temporary_settings(settings):
+                meanwhile(workspace)
                 wait_until_ready(address, workspace.path / "prefect")
                 yield
         except ServerFailed as error:
@@ -64,13 +69,15 @@ def _own_server(workspace: Workspace, ports: list[int]) -> Iterator[None]:
 
 
 @contextmanager
-def prefect_server(workspace: Workspace, ports: list[int]) -> Iterator[str]:
-    """Yields the address of the UI."""
+def prefect_server(
+    workspace: Workspace, ports: list[int], meanwhile: Callable[[Workspace], None] = lambda _: None
+) -> Iterator[str]:
+    """Yields the address of the UI. `meanwhile` is called while the workspace's own server starts."""
     if (where := configured_server()) and (silence := why_server_is_silent()):
         raise SheError(
             f"The Prefect server at {where} does not answer ({silence}). Start it, or unset PREFECT_API_URL."
         )
-    with nullcontext() if where else _own_server(workspace, ports):
+    with nullcontext() if where else _own_server(workspace, ports, meanwhile):
         try:
             yield without_credentials(PREFECT_UI_URL.value() or "")
         except Exception as error:
@@ -102,7 +109,7 @@ def _wait_for_task_records(flow_run_id: UUID, expected: int) -> None:
 def run_flow(request: Request) -> Run:
     request = request.checked()
     workspace = Workspace(request.workspace)
-    with workspace.created_unless_unused(), prefect_server(workspace, [0]):
+    with workspace.created_unless_unused(), prefect_server(workspace, [0], import_for_first_run):
         state: Any = pipeline(**asdict(request), return_state=True)
         if (workspace.path / "prefect" / "address").exists():  # The workspace's own server may stop next.
             _wait_for_task_records(state.state_details.flow_run_id, len(STAGES))
@@ -112,7 +119,7 @@ def run_flow(request: Request) -> Run:
 def run_experiment_flow(name: str, request: Request, seeds: list[int]) -> Path:
     check_experiment(name, request := request.checked(), seeds)
     workspace = Workspace(request.workspace)
-    with workspace.created_unless_unused(), prefect_server(workspace, [0]):
+    with workspace.created_unless_unused(), prefect_server(workspace, [0], import_for_first_run):
         state: Any = experiment(name, asdict(request), seeds, return_state=True)
         if state.is_completed() and (workspace.path / "prefect" / "address").exists():
             runs = read_record(Path(state.result()) / "results.json")["runs"]

@@ -17,12 +17,11 @@ from she_model.context import Context
 from she_model.hardware import Hardware, has_fast_bfloat16, in_pieces
 from she_model.network.interface import Summariser
 from she_model.search import beam_search
+from she_model.threads import MAX_THREADS
 from she_model.vocabulary import END, Vocabulary
 
 _ROWS_AND_NODES = {"cpu": (64, 6_000), "cuda": (1024, 100_000)}
 _WINDOW_ROWS = 16_384
-# More would only wait for the interpreter's lock.
-_MAX_WORKERS = 4
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -53,7 +52,7 @@ def _predicting(network: Summariser, hardware: Hardware) -> Iterator[None]:
 def _side_by_side(work: Callable[[T], U], jobs: list[T], hardware: Hardware) -> Iterator[U]:
     """A search's operations are too small to share among a CPU's cores, so whole batches are shared instead."""
     threads = torch.get_num_threads()
-    workers = min(threads, len(jobs), _MAX_WORKERS) if hardware.device.type == "cpu" else 1
+    workers = min(threads, len(jobs), MAX_THREADS) if hardware.device.type == "cpu" else 1
     if workers < 2:
         yield from map(work, jobs)
         return

@@ -1,6 +1,7 @@
 """Two systems that learn nothing. A model that does not beat them has learnt nothing either."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from schemas.words import split_words
 from she_model.similarity import SIMILARITY_COLUMNS, Vectoriser
+from she_model.threads import on_each_core
 
 NEAREST_COLUMNS = [*SIMILARITY_COLUMNS, "reference"]
 # A word in more training rows than this weighs little and costs the most, so it no longer finds neighbours.
@@ -41,17 +43,20 @@ def _blocks(batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
         yield pa.concat_batches(block)
 
 
+def _nearest(by_word: sparse.csr_array, queries: sparse.csr_array) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    similarities = (queries @ by_word).toarray()
+    return similarities.argmax(1), similarities.max(1)
+
+
 def nearest_summaries(rows: pa.RecordBatch, training: Callable[[], Iterable[pa.RecordBatch]]) -> Sequence[str]:
     """The reference of the most similar training row, by cosine. The training rows are streamed twice."""
     vectorise = Vectoriser.fitted(training())
     queries = _without_common_words(vectorise(rows), vectorise.rows_per_column)
+    parts = [queries[start : start + _QUERIES_AT_ONCE] for start in range(0, len(rows), _QUERIES_AT_ONCE)]
     best, summaries = np.full(len(rows), -1.0), np.full(len(rows), "", object)
     for block in _blocks(training()):
-        by_word = vectorise(block).T.tocsr()
-        for start in range(0, len(best), _QUERIES_AT_ONCE):
-            similarities = (queries[start : start + _QUERIES_AT_ONCE] @ by_word).toarray()
-            nearest, highest = similarities.argmax(1), similarities.max(1)
-            better = np.flatnonzero(highest > best[start : start + _QUERIES_AT_ONCE])
-            best[start + better] = highest[better]
-            summaries[start + better] = block["reference"].take(nearest[better]).to_pylist()
+        found = on_each_core(partial(_nearest, vectorise(block).T.tocsr()), parts)
+        nearest, highest = map(np.concatenate, zip(*found, strict=True))
+        better = highest > best
+        best[better], summaries[better] = highest[better], block["reference"].take(nearest[better]).to_pylist()
     return list(summaries)

@@ -14,6 +14,7 @@ from scipy import sparse
 from schemas.parquet import read_table, write_table
 from she_model.batches import Indices
 from she_model.similarity import Vectoriser
+from she_model.threads import on_each_core
 
 INDEX_FILES = _WORDS, _FUNCTIONS = "index-words.parquet", "index-functions.parquet"
 # A larger corpus is sampled, which bounds the model's folder and the memory of training.
@@ -128,7 +129,9 @@ class Index:
         """With `groups`, a number for each of `rows` and each row of the index, no row finds one of its own group."""
         queries = self.vectorise(rows)
         blocks = [slice(start, start + _QUERIES_AT_ONCE) for start in range(0, len(rows), _QUERIES_AT_ONCE)]
-        return Found.joined(self._search(queries[at], count, groups and (groups[0][at], groups[1])) for at in blocks)
+        return Found.joined(
+            on_each_core(lambda at: self._search(queries[at], count, groups and (groups[0][at], groups[1])), blocks)
+        )
 
     def holds(self, rows: NDArray[np.integer], words: pa.Array) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Whether each row's code, and whether its name, has the word that is paired with it."""

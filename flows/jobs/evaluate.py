@@ -21,6 +21,7 @@ from schemas.settings import Settings, require_free_after_training
 from she_model.calibration import RIGHT_ROUGE_L, Answer
 from she_model.context import READ_COLUMNS
 from she_model.hardware import choose_hardware
+from she_model.metrics import meteor_jar
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
 from she_model.references import NEAREST_COLUMNS, name_summaries, nearest_summaries
 from she_model.stored import Model
@@ -143,5 +144,6 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
                 raise SheError(f"The dataset at {run.dataset_path} was removed or replaced. Name one with --on.")
             if not dataset.rows(split):
                 raise SheError(f"{dataset.path} has no {split} rows. Name another --split, or a dataset with --on.")
-            _evaluate(run, dataset, split, settings, folder)
+            with meteor_jar.loading():
+                _evaluate(run, dataset, split, settings, folder)
     return folder

@@ -7,7 +7,6 @@ from pathlib import Path
 from schemas.errors import SheError
 from schemas.runs import Scores
 from she_model.metrics import meteor_jar
-from she_model.metrics.scoring import available_metrics, score_systems
 
 log = logging.getLogger("she")
 
@@ -68,4 +67,7 @@ def score_files(predictions: Path, references: Path) -> Scores:
     predicted, expected = _paired(predictions, references)
     if missing := meteor_jar.why_unavailable():
         log.info(missing)
-    return score_systems({"system": predicted}, expected, available_metrics())["system"].scores()
+    with meteor_jar.loading():
+        from she_model.metrics.scoring import available_metrics, score_systems  # NLTK takes a second to import.
+
+        return score_systems({"system": predicted}, expected, available_metrics())["system"].scores()

@@ -3,6 +3,7 @@
 Torch is imported only by a stage that has work for it, so that a run with nothing to do ends in seconds.
 """
 
+import importlib
 import logging
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from flows.jobs.report import report, write_index
 from flows.jobs.request import Request
 from flows.jobs.run_keys import run_for
 from flows.jobs.workspace import Run, Workspace
+from pipelines.beam.runner import import_beam
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 
@@ -28,6 +30,13 @@ class Handover(TypedDict, total=False):
     run_id: str
 
 
+def import_for_first_run(workspace: Workspace) -> None:
+    """A workspace without a run is sure to need every library, so a caller who has to wait may load them now."""
+    if not any(workspace.path.glob("runs/*")):
+        import_beam()
+        importlib.import_module("flows.jobs.evaluate")
+
+
 def _preprocess(request: Request, _: Handover) -> Handover:
     started = time.perf_counter()
     dataset = preprocess(request)
@@ -37,14 +46,14 @@ def _preprocess(request: Request, _: Handover) -> Handover:
 
 
 def _train(request: Request, before: Handover) -> Handover:
-    job = Workspace(request.workspace), Dataset.open(Path(before["dataset"])), request.full_settings()
-    run = run_for(*job, before["preprocess_seconds"])
+    dataset = Dataset.open(Path(before["dataset"]))
+    run = run_for(Workspace(request.workspace), dataset, request.full_settings(), before["preprocess_seconds"])
     if run.is_trained:
         log.info("Run %s has trained on this data with these settings already.", run.id)
     else:
-        from flows.jobs.train import train
+        from flows.jobs.train import finish_training
 
-        train(*job)
+        finish_training(run, dataset)
     return {"run_id": run.id}
 
 

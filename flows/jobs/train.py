@@ -116,16 +116,19 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
     log.info("Trained in %s. The weights are those of step %s.", clock(record["seconds"]), f"{record['best_step']:,}")
 
 
-def train(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
-    """Returns the run for this data and these settings, and trains it or goes on with it if it has no model yet."""
-    hardware = choose_hardware(settings.hardware)
-    processes.join_group(hardware.device)
-    is_first = processes.rank() == 0
-    run_id = run_for(workspace, dataset, settings, preprocess_seconds).id if is_first else ""
-    run = Run(workspace, processes.agreed(run_id))
-    with workspace.lock(f"run-{run.id}", f"another job that is working on run {run.id}") if is_first else nullcontext():
+def finish_training(run: Run, dataset: Dataset) -> None:
+    """Trains the run, or goes on with it, unless it has its model."""
+    waiting_for = f"another job that is working on run {run.id}"
+    with run.workspace.lock(f"run-{run.id}", waiting_for) if processes.rank() == 0 else nullcontext():
         if not processes.agreed(run.is_trained):
             if missing := meteor_jar.why_unavailable():
                 log.info(missing)
-            _fit(run, dataset, hardware)
+            _fit(run, dataset, choose_hardware(run.settings.hardware))
+
+
+def train(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
+    """Returns the run for this data and these settings, with its model."""
+    processes.join_group(choose_hardware(settings.hardware).device)
+    run_id = run_for(workspace, dataset, settings, preprocess_seconds).id if processes.rank() == 0 else ""
+    finish_training(run := Run(workspace, processes.agreed(run_id)), dataset)
     return run

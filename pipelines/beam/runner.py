@@ -1,5 +1,6 @@
 """Runs a step of preprocessing as a Beam pipeline: a linear chain over work items, which every runner gets right."""
 
+import importlib
 import logging
 import os
 import pickle
@@ -61,6 +62,11 @@ def _quiet_beam() -> Iterator[Any]:
         yield apache_beam
     finally:
         logging.root.removeHandler(silence)
+
+
+def import_beam() -> None:
+    with _quiet_beam():
+        importlib.import_module("apache_beam.runners.portability.fn_api_runner")
 
 
 def _available_cores() -> int:

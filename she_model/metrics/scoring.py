@@ -1,6 +1,7 @@
 """Scores, their intervals, and paired tests, all from the statistics of each sentence."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -78,10 +79,16 @@ class Scored:
 
 
 def score_systems(
-    systems: Mapping[str, Sequence[str]], references: Sequence[str], metrics: Iterable[str]
+    systems: Mapping[str, Sequence[str]], references: Sequence[str], metrics: Sequence[str]
 ) -> dict[str, Scored]:
-    """All systems go through each metric together, since the jar takes seconds to start."""
+    """All systems go through each metric together, since the jar takes seconds to start. It works beside the others."""
     predictions = [prediction for system in systems.values() for prediction in system]
-    together = {name: METRICS[name].statistics(predictions, list(references) * len(systems)) for name in metrics}
-    apart = {name: np.split(values, len(systems)) for name, values in together.items()}
+
+    def statistics(name: str) -> list[Floats]:
+        return np.split(METRICS[name].statistics(predictions, list(references) * len(systems)), len(systems))
+
+    with ThreadPoolExecutor(1) as pool:
+        in_java = {name: pool.submit(statistics, name) for name in metrics if name not in WITHOUT_JAR}
+        apart = {name: statistics(name) for name in metrics if name not in in_java}
+        apart |= {name: result.result() for name, result in in_java.items()}
     return {system: Scored({name: apart[name][index] for name in apart}) for index, system in enumerate(systems)}

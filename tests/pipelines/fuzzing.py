@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+import traceback
 
 SECONDS = float(os.environ.get("SHE_FUZZ_SECONDS", 0))
 # Processor time, far above what any sample needs. It finds patterns that backtrack without end.
@@ -47,16 +48,20 @@ def fuzz(check, cases):
         raise AssertionError("It hangs.")
 
     deadline, results, usual = time.monotonic() + SECONDS, [], signal.signal(signal.SIGPROF, hang)
+    failures = {}
     try:
         for seed in itertools.takewhile(lambda n: n < cases or time.monotonic() < deadline, itertools.count()):
             signal.setitimer(signal.ITIMER_PROF, _HANG_SECONDS)
             try:
                 results.append(check(random.Random(seed)))
-            except BaseException as error:
+            except Exception as error:
                 error.add_note(f"Seed {seed}")
-                raise
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                failures.setdefault((type(error), place.filename, place.lineno), error)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, usual)
     print(f"{len(results):,} cases, {sum(map(bool, results)):,} of them accepted")
+    if failures:
+        raise ExceptionGroup("One failure of each kind", list(failures.values()))
     return results
