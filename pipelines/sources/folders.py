@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from pipelines.languages.catalogue import language_of_file
 from pipelines.rejection import Reason
-from schemas.errors import SheError
+from pipelines.sources.patterns import exclusions, read_gitignore
 from schemas.files import WORKSPACE_MARKER
 
 _VENDORED = re.compile(
@@ -43,25 +43,11 @@ class _Scope(NamedTuple):
         file = folder / ".gitignore"
         if not file.is_file():
             return self
-        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        return self._replace(ignores=(*self.ignores, (len(self.prefix), _spec(filter(_is_pattern, lines)))))
+        return self._replace(ignores=(*self.ignores, (len(self.prefix), read_gitignore(file))))
 
     def ignores_path(self, path: str) -> bool:
-        verdicts = (spec.check_file(path[start:]).include for start, spec in reversed(self.ignores))
+        verdicts = (spec.check_file(_printable(path[start:])).include for start, spec in reversed(self.ignores))
         return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _spec(patterns: Iterator[str]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(list(patterns))
-
-
-def _is_pattern(line: str) -> bool:
-    """Git passes over a malformed pattern, where pathspec raises."""
-    try:
-        _spec(iter([line]))
-    except (ValueError, re.error):
-        return False
-    return True
 
 
 def _enclosing_scope(root: Path) -> _Scope | None:
@@ -82,25 +68,19 @@ def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _exclusions(patterns: Sequence[str]) -> GitIgnoreSpec:
-    if bad := [pattern for pattern in patterns if not _is_pattern(pattern)]:
-        raise SheError(f"--exclude {bad[0]} is not a valid .gitignore pattern.")
-    return _spec(iter(patterns))
-
-
 def locate_files(root: Path, files: Sequence[Path], repo: str, exclude: Sequence[str]) -> Iterator[Found]:
     """Files that the user named or matched with a glob, which only their own `exclude` can skip."""
-    excluded = _exclusions(exclude)
+    excluded = exclusions(exclude)
     for file in files:
         scope, below_root = _enclosing_scope(file), file.relative_to(root).as_posix()
         repository, path = (scope.repo, scope.prefix[:-1]) if scope else (repo, below_root)
-        reason = Reason.EXCLUDED if excluded.match_file(below_root) else None
+        reason = Reason.EXCLUDED if excluded.match_file(_printable(below_root)) else None
         yield Found(str(file), _printable(repository), _printable(path), reason)
 
 
 def walk(root: Path, repo: str, exclude: Sequence[str], *, downloaded: bool = False) -> Iterator[Found]:
     """Every file below `root`. Links are never followed, so the walk cannot loop or leave the folder."""
-    excluded = _exclusions(exclude)
+    excluded = exclusions(exclude)
     enclosing = None if downloaded or (root / ".git").exists() else _enclosing_scope(root)
     pending = [(root, "", enclosing or _Scope(repo, ""))]
     while pending:
@@ -119,7 +99,7 @@ def walk(root: Path, repo: str, exclude: Sequence[str], *, downloaded: bool = Fa
             if entry.name in _NOT_CODE or (is_folder and os.path.exists(f"{entry.path}/{WORKSPACE_MARKER}")):
                 continue
             name = entry.name + "/" * is_folder
-            if excluded.match_file(below_root + name):
+            if excluded.match_file(_printable(below_root + name)):
                 reason: Reason | None = Reason.EXCLUDED
             elif scope.ignores_path(scope.prefix + name):
                 reason = Reason.IGNORED

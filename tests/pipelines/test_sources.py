@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipelines.sources import archives, expansion
+from pipelines.sources.folders import walk
 from pipelines.sources.git import split_git_url
 from pipelines.sources.tables import split_in
 from schemas.errors import SheError
@@ -181,6 +182,14 @@ def test_a_gzipped_table_cannot_fill_the_disk(tmp_path, monkeypatch, name, start
     write_files(tmp_path, {name: gzip.compress(start.encode() + b"a" * 5_000_000)})
     with pytest.raises(SheError, match="expands over 100 times"):
         build(tmp_path, tmp_path / name, language="python")
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_gitignore_hangs_or_stops_the_walk(tmp_path):
+    patterns = "*a" * 30 + "*b\n**/*c*c*/\n[x||y].py\n[z-a]\n\\\n" + "".join(f"**/cache{n}/*.o\n" for n in range(3000))
+    files = {".gitignore": patterns, "a" * 200 + ".py": "", "x.py": "", "c-c/d.py": "", os.fsdecode(b"\xe9.py"): ""}
+    found = {each.path[:4]: each.reason for each in walk(write_files(tmp_path, files), "r", ["*.o"])}
+    assert found == {".git": None, "aaaa": None, "x.py": "gitignored", "c-c/": "gitignored", "\ufffd.py": None}
 
 
 def test_globs(tmp_path, plain):
