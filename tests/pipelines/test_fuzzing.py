@@ -29,10 +29,11 @@ from schemas.words import reference_of
 from tests.pipelines.fuzzing import fuzz, mutated
 from tests.pipelines.test_languages import SAMPLES
 from tests.pipelines.test_writing import FILES, HOSTILE, annotate, bare
-from tests.support import python_function, write_files
+from tests.support import MISSING_LANGUAGES, python_function, write_files
 
 CODE = [(name, sample[0].encode()) for name, sample in SAMPLES.items() if name in FILES]
 CODE += [(name, bare(text).encode()) for name, text in FILES.items()]
+CODE = [(name, text) for name, text in CODE if name not in MISSING_LANGUAGES]
 COMMENTS = [
     b"/** Returns the {@code size} of a <b>list</b>, e.g. {@link A#b(int) this}. More.\n * @param x it */",
     b'"""area(r) -> float\n\n    Give :class:`~a.B` or ``c`` (see L{d<e>}), *now*.\n\n    Args: r\n    """',
