@@ -68,10 +68,14 @@ def _stage_corpus(
     return corpus, [each.record for each in contents], sorted(stage.glob("*.keys"))
 
 
+def rejections_in_words(counts: Counts) -> str:
+    return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in counts["rejected"].items())
+
+
 def _require_rows(counts: Counts) -> None:
     if not counts["kept"]:
-        reasons = ", ".join(f"{n} {reason.replace('_', ' ')}" for reason, n in counts["rejected"].items())
-        raise SheError(f"No documented function is usable ({reasons or 'no function found'}). Name other sources.")
+        reasons = rejections_in_words(counts) or "no function found"
+        raise SheError(f"No documented function is usable ({reasons}). Name other sources.")
 
 
 def _finished(folder: Path) -> Dataset | None:

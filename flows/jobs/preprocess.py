@@ -3,7 +3,7 @@ from pathlib import Path
 
 from flows.jobs.request import Request
 from flows.jobs.workspace import Workspace
-from pipelines.preprocess import build_dataset
+from pipelines.preprocess import build_dataset, rejections_in_words
 from schemas.dataset import MANIFEST, SPLITS, Dataset
 from schemas.errors import SheError, TransientError
 from schemas.files import digest, remove_folder
@@ -53,6 +53,8 @@ def preprocess(request: Request, out: Path | None = None) -> Dataset:
     counts = dataset.manifest["counts"]
     sizes = ", ".join(f"{dataset.rows(split):,} {split}" for split in SPLITS)
     log.info("Kept %s of %s: %s.", f"{counts['kept']:,}", f"{counts['read']:,}", sizes)
+    if counts["rejected"]:
+        log.info("Left out: %s.", rejections_in_words(counts))
     for source in dataset.manifest["sources"]:
         if join := source.get("join"):
             log.info(

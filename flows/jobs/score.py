@@ -11,6 +11,9 @@ from she_model.metrics import meteor_jar
 log = logging.getLogger("she")
 
 _JSON = re.compile(r'\s*(\{\s*".*\}|\[\s*["{].*|[\[{]),?\s*')
+_CSV_ROW = re.compile(r'"?\d+"?[,;](?![\s\d]).*')
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
+_HEADER = re.compile(r"(predictions?|references?|hypothes[ie]s|summar(y|ies))|\W*(id|idx|index)\W*\t.*", re.IGNORECASE)
 _WITH_ID = re.compile(r"\s*(\S+)\t(.*)")
 
 
@@ -26,7 +29,18 @@ def _lines(path: Path) -> list[str]:
     lines = text.removesuffix("\n").split("\n") if text else []
     if _JSON.fullmatch(next(filter(str.strip, lines), "")):
         raise SheError(f"{path} looks like JSON. Give one summary a line, as plain text.")
+    if 2 * sum(bool(_CSV_ROW.fullmatch(line)) for line in lines) >= max(len(lines), 1):
+        raise SheError(f"{path} looks like CSV. Give one summary a line, or put a tab between the id and the summary.")
     return lines
+
+
+def _cells(line: str) -> tuple[str, str]:
+    """Quotes go only where a spreadsheet must have added them, since a summary may have its own."""
+    key, _, text = line.strip().partition("\t")
+    quoted = _QUOTED_CELL.fullmatch(text)
+    if quoted and (key.startswith('"') or '""' in quoted[1] or "\t" in text):
+        text = quoted[1].replace('""', '"')
+    return key.strip('"'), text
 
 
 def _by_id(path: Path, lines: list[str]) -> dict[str, str] | None:
@@ -34,7 +48,8 @@ def _by_id(path: Path, lines: list[str]) -> dict[str, str] | None:
     matches = [match for match in map(_WITH_ID.fullmatch, filled) if match and (match[2] or match[1].isdigit())]
     if 2 * len(matches) <= len(filled):
         return None
-    texts = {(parts := line.strip().split("\t", 1))[0]: "".join(parts[1:]) for line in filled}
+    filled = filled[bool(_HEADER.fullmatch(filled[0])) :]
+    texts = dict(map(_cells, filled))
     if len(texts) < len(filled) or any(" " in key for key in texts):
         raise SheError(f"{path} has `id<TAB>summary` lines, but not a distinct id on every line.")
     return texts
@@ -51,6 +66,8 @@ def _paired(predictions_path: Path, references_path: Path) -> tuple[list[str], l
     if predicted or expected:
         with_ids = predictions_path if predicted else references_path
         raise SheError(f"Only {with_ids} has `id<TAB>summary` lines. Give ids in both files or in neither.")
+    if predictions and references and all(_HEADER.fullmatch(lines[0].strip()) for lines in (predictions, references)):
+        del predictions[0], references[0]
     # An empty prediction is a row, but an empty reference at the end is only a blank line.
     while references and not references[-1].strip():
         references.pop()

@@ -105,6 +105,9 @@ def score(tmp_path, monkeypatch):
         ("a\u2028b\nx", "a b\nc d\n\n"),
         ("a b\n\nx\n", "a b\n\nc d\n"),
         ("2\t\n1\ta b\n", "1\ta b\n2\tc d\n"),
+        ('"ID"\t"Text"\n"1"\t"a b"\n"2"\t"x"\n', "id\tsummary\n1\ta b\n2\tc d\n"),
+        ('1\t"a ""b"""\n2\t"c"\n', '1\ta "b"\n2\tc\n'),
+        ("Prediction\na b\nx\n", "Reference\na b\nc d\n"),
     ],
 )
 def test_score_reads_files_as_people_save_them(score, predictions, references):
@@ -118,6 +121,7 @@ def test_score_reads_files_as_people_save_them(score, predictions, references):
         ('{"id": 1, "text": "a"}\n', "a\n", "looks like JSON"),
         ("1\ta\n2\tb\n", "a\nb\n", "ids in both files or in neither"),
         ("1\ta\n3\tb\n", "1\ta\n2\tb\n", "only one of them has the id 2"),
+        ("id,text\n1,a\n2,b\n", "id,text\n1,a\n2,b\n", "looks like CSV"),
         ("a\n".encode("utf-16"), "a\n", "not UTF-8"),
     ],
 )
