@@ -19,10 +19,11 @@ from she_model.metrics import meteor_jar
 from tests.support import python_function, tiny_settings
 
 
-@pytest.fixture
+# The second has an index, a calibration and checksums.
+@pytest.fixture(params=["format-1", "format-1-indexed"])
 def run(request, tmp_path, monkeypatch):
     monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
-    path = shutil.copytree(request.config.rootpath / "tests/fixtures/format-1", tmp_path / "workspace")
+    path = shutil.copytree(request.config.rootpath / "tests/fixtures" / request.param, tmp_path / "workspace")
     (path / ".gitignore").write_text("*\n")
     return find_run(Workspace(path), "champion")
 
@@ -36,7 +37,9 @@ def test_a_stored_run_reports_and_gives_its_stored_summaries_again(run):
 
 
 def test_a_stored_model_describes_and_exports(run, tmp_path):
-    (description,) = Describer.load(export(run, tmp_path / "exported")).describe(python_function(0), "python")
+    (description,) = Describer.load(export(run, tmp_path / "exported", with_training_text=True)).describe(
+        python_function(0), "python"
+    )
     assert description.summary == "Return the zaaaaa of this record."
 
 
@@ -44,8 +47,16 @@ def test_a_stored_dataset_trains_todays_model(run):
     assert train(run.workspace, run.dataset(), tiny_settings(train__steps=2)).training()["steps"] == 2
 
 
-def test_a_newer_format_is_refused(run):
-    config = run.model_path / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"format_version": 99}))
-    with pytest.raises(SheError, match="has format 99.*Upgrade SHE"):
-        Describer.load(workspace=run.workspace.path)
+@pytest.mark.parametrize(
+    ("name", "opens"),
+    [
+        ("config.json", lambda workspace: Describer.load(workspace=workspace.path)),
+        ("manifest.json", lambda workspace: find_run(workspace, "latest").dataset()),
+        *((name, history) for name in ("run.json", "metrics.json", "training.json", "champion.json")),
+    ],
+)
+def test_a_newer_format_is_refused(run, name, opens):
+    (record,) = run.workspace.path.rglob(name)
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
+    with pytest.raises(SheError, match=f"{name} has format 99.*Upgrade SHE"):
+        opens(run.workspace)

@@ -50,13 +50,14 @@ def fuzz(check, cases):
     def hang(_, frame):
         if frame.f_code is parse.__code__:  # A slow grammar is the guard's business, and it would do this.
             raise Rejected(Reason.PARSER_FAILED)
-        raise AssertionError("It hangs.")
+        assert next(ticks) < _HANG_SECONDS, "It hangs."
 
     deadline, results, usual = time.monotonic() + SECONDS, [], signal.signal(signal.SIGPROF, hang)
     failures = {}
     try:
         for seed in itertools.takewhile(lambda n: n < cases or time.monotonic() < deadline, itertools.count()):
-            signal.setitimer(signal.ITIMER_PROF, _HANG_SECONDS)
+            ticks = itertools.count(1)
+            signal.setitimer(signal.ITIMER_PROF, 1, 1)
             try:
                 results.append(check(random.Random(seed)))
             except Exception as error:
