@@ -58,9 +58,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_leftovers(folder: Path, name: str = "*") -> None:
-    """The scratch files of killed writers. The caller must know that no living one is at work on them."""
-    for file in folder.glob(f".{name}.*.partial"):
-        file.unlink(missing_ok=True)
+    """What killed writers left. The caller must know that no living one is at work on it."""
+    for scratch in folder.glob(f".{name}.*partial"):
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        else:
+            scratch.unlink(missing_ok=True)
 
 
 def remove_folder(path: Path) -> None:

@@ -12,7 +12,7 @@ from flows.jobs.series import Series
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.files import FORMAT_VERSION, atomic_folder, code_digest, digest, write_record, write_text
+from schemas.files import FORMAT_VERSION, atomic_folder, code_digest, digest, remove_leftovers, write_record, write_text
 from schemas.runs import RunRecord
 from schemas.settings import FITTED_SHAPE, ModelSettings, Settings
 
@@ -89,6 +89,7 @@ def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preproce
             | {package: importlib.metadata.version(package) for package in _RECORDED_PACKAGES},
         }
         series.path.mkdir(parents=True, exist_ok=True)
+        remove_leftovers(run.path.parent)
         with atomic_folder(run.path) as folder:
             write_record(folder / "run.json", record)
             write_text(folder / "config.toml", to_toml(settings))

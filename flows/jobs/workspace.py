@@ -18,7 +18,7 @@ from flows.jobs.config import read_config
 from flows.jobs.locks import is_held
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.files import WORKSPACE_MARKER, read_record, write_text
+from schemas.files import WORKSPACE_MARKER, read_record
 from schemas.parquet import read_table
 from schemas.runs import Metrics, RunRecord, TrainingRecord
 from schemas.settings import Settings
@@ -119,9 +119,10 @@ class Workspace:
     def create(self) -> None:
         self.require_usable()
         self.path.mkdir(parents=True, exist_ok=True)
-        if not (self.path / ".gitignore").exists():
+        ignoring = self.path / ".gitignore"
+        if not (ignoring.exists() and ignoring.stat().st_size):  # A kill or a full disk can leave it empty.
             (self.path / WORKSPACE_MARKER).touch()
-            write_text(self.path / ".gitignore", "*\n")
+            ignoring.write_text("*\n")
 
     @contextmanager
     def created_unless_unused(self) -> Iterator[None]:

@@ -19,7 +19,7 @@ def _pattern(line: str) -> GitIgnoreSpecPattern | None:
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # About sets such as [a||b].
             pattern = GitIgnoreSpecPattern(line)
-        if pattern.regex and len(re.findall(r"\*+", line)) > _MAX_BACKTRACKING_STARS:
+        if pattern.regex and line.replace("**/", "*").count("*") > _MAX_BACKTRACKING_STARS:
             options = re2.Options()
             options.log_errors = False
             pattern.regex = re2.compile(pattern.regex.pattern, options)

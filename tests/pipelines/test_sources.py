@@ -186,7 +186,13 @@ def test_a_gzipped_table_cannot_fill_the_disk(tmp_path, monkeypatch, name, start
 
 @pytest.mark.filterwarnings("error")
 def test_no_gitignore_hangs_or_stops_the_walk(tmp_path):
-    patterns = "*a" * 30 + "*b\n**/*c*c*/\n[x||y].py\n[z-a]\n\\\n" + "".join(f"**/cache{n}/*.o\n" for n in range(3000))
+    patterns = (
+        "*" * 200
+        + "z\n"
+        + "*a" * 30
+        + "*b\n**/*c*c*/\n[x||y].py\n[z-a]\n\\\n"
+        + "".join(f"**/cache{n}/*.o\n" for n in range(3000))
+    )
     files = {".gitignore": patterns, "a" * 200 + ".py": "", "x.py": "", "c-c/d.py": "", os.fsdecode(b"\xe9.py"): ""}
     found = {each.path[:4]: each.reason for each in walk(write_files(tmp_path, files), "r", ["*.o"])}
     assert found == {".git": None, "aaaa": None, "x.py": "gitignored", "c-c/": "gitignored", "\ufffd.py": None}
