@@ -28,7 +28,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from flows.experiments.running import check_experiment
 from flows.jobs.request import Request
-from flows.jobs.stages import STAGES, import_for_first_run
+from flows.jobs.stages import STAGES, warm_up_for_first_run
 from flows.jobs.workspace import Run, Workspace
 from flows.server import HOST, local_server, wait_until_ready
 from schemas.credentials import scrub, without_credentials
@@ -109,7 +109,7 @@ def _wait_for_task_records(flow_run_id: UUID, expected: int) -> None:
 def run_flow(request: Request) -> Run:
     request = request.checked()
     workspace = Workspace(request.workspace)
-    with workspace.created_unless_unused(), prefect_server(workspace, [0], import_for_first_run):
+    with workspace.created_unless_unused(), prefect_server(workspace, [0], warm_up_for_first_run):
         state: Any = pipeline(**asdict(request), return_state=True)
         if (workspace.path / "prefect" / "address").exists():  # The workspace's own server may stop next.
             _wait_for_task_records(state.state_details.flow_run_id, len(STAGES))
@@ -119,7 +119,7 @@ def run_flow(request: Request) -> Run:
 def run_experiment_flow(name: str, request: Request, seeds: list[int]) -> Path:
     check_experiment(name, request := request.checked(), seeds)
     workspace = Workspace(request.workspace)
-    with workspace.created_unless_unused(), prefect_server(workspace, [0], import_for_first_run):
+    with workspace.created_unless_unused(), prefect_server(workspace, [0], warm_up_for_first_run):
         state: Any = experiment(name, asdict(request), seeds, return_state=True)
         if state.is_completed() and (workspace.path / "prefect" / "address").exists():
             runs = read_record(Path(state.result()) / "results.json")["runs"]

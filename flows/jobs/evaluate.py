@@ -144,6 +144,6 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
                 raise SheError(f"The dataset at {run.dataset_path} was removed or replaced. Name one with --on.")
             if not dataset.rows(split):
                 raise SheError(f"{dataset.path} has no {split} rows. Name another --split, or a dataset with --on.")
-            with meteor_jar.loading():
-                _evaluate(run, dataset, split, settings, folder)
+            meteor_jar.start_early()
+            _evaluate(run, dataset, split, settings, folder)
     return folder

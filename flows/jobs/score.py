@@ -84,7 +84,7 @@ def score_files(predictions: Path, references: Path) -> Scores:
     predicted, expected = _paired(predictions, references)
     if missing := meteor_jar.why_unavailable():
         log.info(missing)
-    with meteor_jar.loading():
-        from she_model.metrics.scoring import available_metrics, score_systems  # NLTK takes a second to import.
+    meteor_jar.start_early()
+    from she_model.metrics.scoring import available_metrics, score_systems  # NLTK takes a second to import.
 
-        return score_systems({"system": predicted}, expected, available_metrics())["system"].scores()
+    return score_systems({"system": predicted}, expected, available_metrics())["system"].scores()

@@ -20,6 +20,7 @@ from flows.jobs.workspace import Run, Workspace
 from pipelines.beam.runner import import_beam
 from schemas.dataset import Dataset
 from schemas.errors import SheError
+from she_model.metrics import meteor_jar
 
 log = logging.getLogger("she")
 
@@ -30,9 +31,10 @@ class Handover(TypedDict, total=False):
     run_id: str
 
 
-def import_for_first_run(workspace: Workspace) -> None:
-    """A workspace without a run is sure to need every library, so a caller who has to wait may load them now."""
+def warm_up_for_first_run(workspace: Workspace) -> None:
+    """A workspace without a run is sure to need all that is slow to load, so a caller who has to wait loads it now."""
     if not any(workspace.path.glob("runs/*")):
+        meteor_jar.start_early()
         import_beam()
         importlib.import_module("flows.jobs.evaluate")
 

@@ -1,19 +1,16 @@
 """Meteor 1.5, which papers report. The jar aligns each pair, and we add up its statistics so as to resample them."""
 
 import importlib.metadata
-import queue
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from subprocess import PIPE
 
 import numpy as np
 
-from schemas.errors import SheError
 from she_model.metrics.metric import Floats, Metric
+from she_model.metrics.resident import Resident
 
 # The jar's parameters for English, and its weights for exact, stem, synonym and paraphrase matches.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
@@ -45,42 +42,27 @@ def why_unavailable() -> str | None:
     return None
 
 
-def _start() -> subprocess.Popen[str]:
+def _command() -> list[str]:
     java = ["java", "-Xmx2G", "-XX:+UseParallelGC", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-jar", str(_jar())]
     # Left to find its own paraphrases, the jar fails in a folder whose name has a space.
     paraphrases = Path(str(_jar())).parent / "data" / "paraphrase-en.gz"
-    command = [*java, "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(paraphrases)]
-    return subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, encoding="utf-8")
+    return [*java, "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(paraphrases)]
 
 
-_started_early: queue.SimpleQueue[subprocess.Popen[str]] = queue.SimpleQueue()
+# It takes seconds to read its paraphrases, and they hold about a gigabyte.
+_JAR = Resident("The Meteor jar", _command, idle_seconds=120)
 
 
-@contextmanager
-def loading() -> Iterator[None]:
-    """The jar takes seconds to read its paraphrases. It does so beside this block, for the next score in it."""
+def start_early() -> None:
     if not why_unavailable():
-        _started_early.put(_start())
-    try:
-        yield
-    finally:
-        with suppress(queue.Empty), _started_early.get_nowait() as unused:
-            unused.kill()
+        _JAR.start()
 
 
 def _statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
     def field(text: str) -> str:
         return " ".join(text.replace("|||", "").split())
 
-    try:
-        jar = _started_early.get_nowait()
-    except queue.Empty:
-        jar = _start()
-    lines = [f"SCORE ||| {field(r)} ||| {field(p)}\n" for p, r in zip(predictions, references, strict=True)]
-    output, errors = jar.communicate("".join(lines))
-    rows = output.splitlines()
-    if jar.returncode or len(rows) != len(lines):
-        raise SheError(f"The Meteor jar failed: {' '.join(errors.split())[:200]}")
+    rows = _JAR.answers([f"SCORE ||| {field(r)} ||| {field(p)}" for p, r in zip(predictions, references, strict=True)])
     statistics = np.array([row.split() for row in rows], np.float64)
     # A perfect match is one chunk, which the jar does not penalise.
     perfect = (statistics[:, _MATCHED] == statistics[:, _LENGTHS]).all(1) & (statistics[:, _CHUNKS] == 1)
