@@ -1,11 +1,11 @@
 """A program that is slow to start and answers each line with a line. It stays for the next caller, for a while."""
 
 import atexit
-import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from subprocess import PIPE, Popen
 
 from schemas.errors import SheError
 
@@ -14,22 +14,16 @@ class Resident:
     def __init__(self, name: str, command: Callable[[], list[str]], idle_seconds: float) -> None:
         self._name, self._command, self._idle_seconds = name, command, idle_seconds
         self._lock, self._timer = threading.RLock(), threading.Timer(0, self.stop)
-        self._process: subprocess.Popen[str] | None = None
+        self._process: Popen[str] | None = None
         atexit.register(self.stop)
 
-    def start(self) -> subprocess.Popen[str]:
+    def start(self) -> Popen[str]:
         """Returns at once, so that it can start beside other work."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.stop()
                 self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process.
-                self._process = subprocess.Popen(
-                    self._command(),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=self._errors,
-                    encoding="utf-8",
-                )
+                self._process = Popen(self._command(), stdin=PIPE, stdout=PIPE, stderr=self._errors, encoding="utf-8")
             self._timer.cancel()
             self._timer = threading.Timer(self._idle_seconds, self.stop)
             self._timer.daemon = True
