@@ -32,7 +32,7 @@ def command(capsys, three_runs, tmp_path, monkeypatch):
     shutil.copytree(three_runs[0].workspace.path, tmp_path / "she-workspace")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
-    monkeypatch.setattr("flows.cli._log_to_stderr", lambda: None)
+    monkeypatch.setattr("flows.cli._log_to_stderr", lambda _: None)
 
     def run(*arguments, status=0):
         assert main(list(map(str, arguments))) == status
