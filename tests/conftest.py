@@ -2,9 +2,12 @@ import functools
 import http.server
 import logging
 import os
+import sys
 import threading
 
 import pytest
+
+from schemas.errors import SheError
 
 # The models here are tiny, and test processes run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -40,3 +43,14 @@ def serve():
     yield start
     for server in servers:
         server.shutdown()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """The grammars for C++ and Kotlin stop at Python 3.12."""
+    try:
+        return (yield)
+    except SheError as error:
+        if sys.version_info >= (3, 13) and "needs Python 3.11 or 3.12" in str(error):
+            pytest.skip(str(error))
+        raise

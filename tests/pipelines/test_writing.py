@@ -12,7 +12,7 @@ from pipelines.languages.catalogue import LANGUAGES
 from pipelines.rejection import Reason
 from pipelines.writing.patch import unified_diff
 from pipelines.writing.reading import Source, annotate_sources, read_functions
-from tests.support import MISSING_LANGUAGES, outcomes
+from tests.support import outcomes
 
 # `»` stands where the comment must go, at the indentation of the mark.
 FILES = {
@@ -46,8 +46,6 @@ def bare(marked):
 
 def annotate(language, content, summary="Adds one."):
     """The new content, or the reason why there is none."""
-    if language in MISSING_LANGUAGES:
-        pytest.skip("This Python has no grammar for it")
     source = Source("a", content if isinstance(content, bytes) else content.encode(), language)
     rows, skipped = read_functions(nullcontext(), [source], to_annotate=True)
     if rows is None:
