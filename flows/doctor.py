@@ -113,7 +113,7 @@ def _runner(runner: BeamRunner) -> Finding:
 def _server() -> Finding:
     from flows.orchestration import configured_server, prefect_server
 
-    with tempfile.TemporaryDirectory() as folder, prefect_server(Workspace(folder), [0]):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, prefect_server(Workspace(folder), [0]):
         pass
     return Finding(
         "ok", f"{address} answers" if (address := configured_server()) else "SHE starts its own, on loopback"

@@ -100,9 +100,9 @@ def local_server(folder: Path, ports: list[int]) -> Iterator[str]:
         try:
             yield (folder / "address").read_text()
         finally:
-            fcntl.flock(users, fcntl.LOCK_UN)
             with suppress(BlockingIOError, subprocess.TimeoutExpired):
-                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails unless we were the last user.
+                # Fails unless we are the last user. Unlocking first would let the server's own lock pass for a user.
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 fcntl.flock(users, fcntl.LOCK_UN)
                 if process:
                     process.wait(30)
