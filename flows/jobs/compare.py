@@ -23,7 +23,7 @@ def compare(runs: Sequence[Run]) -> Comparison:
     references: dict[str, str] = {}
     for run in runs:
         model = run.metrics()["model"]
-        columns = run.predictions().select(["id", "reference", model]).to_pydict()
+        columns = run.predictions(columns=["id", "reference", model]).to_pydict()
         predictions[run.id] = dict(zip(columns["id"], columns[model], strict=True))
         references.update(zip(columns["id"], columns["reference"], strict=True))
     shared = sorted(set.intersection(*map(set, predictions.values())))

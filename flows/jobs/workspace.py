@@ -76,9 +76,10 @@ class Run:
         metrics: Metrics = read_record((folder or self.path) / "metrics.json")
         return metrics
 
-    def predictions(self, folder: Path | None = None) -> pa.Table:
+    def predictions(self, folder: Path | None = None, columns: list[str] | None = None) -> pa.Table:
         folder = folder or self.path
-        return read_table(folder / "predictions.parquet", f"Delete {folder / 'metrics.json'} and evaluate again.")
+        fix = f"Delete {folder / 'metrics.json'} and evaluate again."
+        return read_table(folder / "predictions.parquet", fix, columns)
 
     def seen_keys(self) -> NDArray[np.int64]:
         """The near keys of all that the run and its ancestors trained on."""
