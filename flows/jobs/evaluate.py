@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flows.jobs.calibrate import usage_of
+from flows.jobs.seen import seen_rows
 from flows.jobs.workspace import Run
 from schemas.dataset import Dataset
 from schemas.errors import SheError
@@ -74,7 +75,7 @@ def _subsets(scored: dict[str, Scored], groups: NDArray[np.str_], order: Sequenc
 
 def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder: Path) -> None:
     started, training, model = time.perf_counter(), run.training(), settings.model.name
-    rows = pa.concat_batches(list(read_split(dataset, split, [*_SHOWN_COLUMNS, *READ_COLUMNS, "near_key"])))
+    rows = pa.concat_batches(list(read_split(dataset, split, [*_SHOWN_COLUMNS, *READ_COLUMNS])))
     summaries, search_seconds = summarise(run, rows, settings)
     systems: dict[str, Sequence[str]] = {
         model: [summary.text for summary in summaries],
@@ -84,7 +85,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
         systems["nearest"] = nearest_summaries(rows, lambda: read_split(trained_on, "train", NEAREST_COLUMNS))
     else:
         log.info("`nearest` is left out: the run's training data is no longer at %s.", run.dataset_path)
-    seen = np.isin(rows["near_key"].to_numpy(), run.seen_keys())
+    seen = seen_rows([run], dataset, split)
     names = available_metrics()
     scored = score_systems(systems, rows["reference"].to_pylist(), names)
 

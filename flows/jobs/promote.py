@@ -20,10 +20,10 @@ def _held(champion: Run, reason: str) -> Decision:
 
 def _compare(run: Run, champion: Run) -> Decision:
     # These load torch, which promoting by hand does not need.
-    import numpy as np
     import pyarrow as pa
 
     from flows.jobs.evaluate import summarise
+    from flows.jobs.seen import seen_rows
     from she_model.context import READ_COLUMNS
     from she_model.metrics.scoring import score_systems
     from she_model.streaming import read_split
@@ -36,14 +36,11 @@ def _compare(run: Run, champion: Run) -> Decision:
         return _held(champion, "Published splits keep no rows aside for promotion.")
     if dataset is None:
         return _held(champion, "The run's dataset was removed or replaced before the comparison.")
-    seen = np.union1d(run.seen_keys(), champion.seen_keys())
-    batches = [
-        batch.filter(batch["holdout"].to_numpy(zero_copy_only=False) & ~np.isin(batch["near_key"], seen))
-        for batch in read_split(dataset, "valid", [*READ_COLUMNS, "reference", "holdout", "near_key"])
-    ]
-    if (size := sum(map(len, batches))) < MIN_ROWS:
+    rows = pa.concat_batches(list(read_split(dataset, "valid", [*READ_COLUMNS, "reference", "holdout"])))
+    rows = rows.filter(rows["holdout"].to_numpy(zero_copy_only=False) & ~seen_rows([run, champion], dataset, "valid"))
+    if (size := len(rows)) < MIN_ROWS:
         return _held(champion, f"Only {size} validation rows are kept aside, and a comparison needs {MIN_ROWS}.")
-    rows, hardware = pa.concat_batches(batches), {k: v for k, v in run.settings.flat().items() if "hardware." in k}
+    hardware = {key: value for key, value in run.settings.flat().items() if key.startswith("hardware.")}
     systems = {
         each.id: [summary.text for summary in summarise(each, rows, each.settings.updated(hardware))[0]]
         for each in (run, champion)

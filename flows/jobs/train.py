@@ -3,15 +3,12 @@ import time
 from contextlib import nullcontext
 from functools import partial
 
-import numpy as np
-import pyarrow as pa
-
 from flows.jobs.curves import tensorboard_curves
 from flows.jobs.run_keys import run_for
-from flows.jobs.workspace import SEEN, Run, Workspace
+from flows.jobs.seen import write_seen
+from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
 from schemas.files import FORMAT_VERSION, atomic_folder, read_record, write_record
-from schemas.parquet import write_table
 from schemas.progress import clock
 from schemas.runs import TrainingRecord
 from schemas.settings import ModelSettings, Settings
@@ -103,14 +100,12 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
         "waiting_share": state.waiting_seconds / state.training_seconds,
         "curve": state.curve,
     }
-    keys = [batch["near_key"].to_numpy() for batch in read_split(dataset, "train", ["near_key"])]
-    keys += [parent_run.seen_keys()] if parent_run else []
     model = Model(stepper.model, vocabulary, settings.model, index)
     usage = measure_usage(model.predictor(hardware), settings.search, dataset)
     with atomic_folder(run.model_path) as folder:
         model.save(folder)
         usage.save(folder)
-        write_table(folder / SEEN, pa.table({"near_key": np.unique(np.concatenate(keys))}))
+        write_seen(folder, dataset, parent_run)
         write_record(folder / "training.json", record)
     run.discard_checkpoints()
     log.info("Trained in %s. The weights are those of step %s.", clock(record["seconds"]), f"{record['best_step']:,}")

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from filelock import FileLock
-from numpy.typing import NDArray
 
 from flows.jobs.config import read_config
 from flows.jobs.locks import is_held
@@ -26,7 +24,6 @@ from schemas.settings import Settings
 log = logging.getLogger("she")
 
 DEFAULT_WORKSPACE = "she-workspace"
-SEEN = "seen.parquet"
 SERIES_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
 
 
@@ -80,11 +77,6 @@ class Run:
         folder = folder or self.path
         fix = f"Delete {folder / 'metrics.json'} and evaluate again."
         return read_table(folder / "predictions.parquet", fix, columns)
-
-    def seen_keys(self) -> NDArray[np.int64]:
-        """The near keys of all that the run and its ancestors trained on."""
-        keys: NDArray[np.int64] = read_table(self.model_path / SEEN, "Train the model again.")["near_key"].to_numpy()
-        return keys
 
     def discard_checkpoints(self) -> None:
         for file in self.path.glob("checkpoint*"):

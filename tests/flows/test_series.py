@@ -6,6 +6,7 @@ import json
 import shutil
 
 import fsspec
+import pyarrow.parquet as pq
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -107,7 +108,7 @@ def test_a_warm_start_begins_from_the_champion(tmp_path, run_stages):
     assert child.record["parent"] == parent.id
     assert child.metrics()["systems"]["she"]["rouge_l"] > 80
     assert ["novel" in Model.load(run.model_path).vocabulary.words for run in (parent, child)] == [False, True]
-    assert gone["near_key"] in child.seen_keys()
+    assert gone["near_key"] in pq.read_table(child.model_path / "seen.parquet")["near_key"].to_pylist()
     assert run_stages(tmp_path, source, **settings) == child
 
 
@@ -155,7 +156,7 @@ def test_other_data_or_settings_never_overwrite_a_runs_results(command, three_ru
     own = tmp_path / "she-workspace" / "runs" / three_runs[1].id / "metrics.json"
     before, other = own.read_bytes(), build(tmp_path, write_corpus(tmp_path / "other", files=100, start=100))
     metrics = command("evaluate", "champion", "--on", other.path, "--json")
-    trained = set(three_runs[1].seen_keys().tolist())
+    trained = set(pq.read_table(three_runs[1].model_path / "seen.parquet")["near_key"].to_pylist())
     assert 0 < metrics["rows_unseen"] == sum(row["near_key"] not in trained for row in rows_of(other, "test")) < 50
     short = command("evaluate", "champion", "--set=search.max_words=2", "--json")
     assert short["systems"]["she"]["rouge_l"] < 60
