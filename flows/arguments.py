@@ -53,6 +53,7 @@ def _shared_options() -> dict[str, argparse.ArgumentParser]:
         for name in ("quiet", "json", "place", "settings", "corpus", "runner", "training", "run", "flow", "code")
     }
     groups["quiet"].add_argument("-q", "--quiet", action="store_true", help="log only warnings and errors")
+    groups["quiet"].add_argument("--debug", action="store_true", help="show the traceback of an error")
     groups["json"].add_argument("--json", action="store_true", help="print one JSON document")
 
     add = groups["place"].add_argument
@@ -142,6 +143,9 @@ def build_parser() -> argparse.ArgumentParser:
     annotate.add_argument(
         "--min-confidence", type=_probability, default=0.5, metavar="X", help="write no less likely one (default: 0.5)"
     )
+    annotate.add_argument(
+        "--all", action="store_true", help="include overrides, tests, and functions whose docstring a framework reads"
+    )
     add = annotate.add_mutually_exclusive_group().add_argument
     add("--write", action="store_true", help="change the files instead")
     add("--check", action="store_true", help="list the functions that would get a comment, and fail if there are any")
@@ -185,6 +189,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--predictions", type=Path, required=True, metavar="FILE", help="one summary a line")
     add("--references", type=Path, required=True, metavar="FILE", help="one summary a line")
 
+    add("--tokenise", action="store_true", help="lower-case both files and split off punctuation, as datasets do")
     add = command("graph", "show a function's program graph", "json").add_argument
     add("file", type=Path, metavar="FILE")
     add("--function", metavar="NAME", help="NAME or CLASS.NAME (default: the file's first function)")

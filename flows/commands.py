@@ -210,7 +210,7 @@ def _prune(options: Namespace) -> None:
 def _score(options: Namespace) -> None:
     from flows.jobs.score import score_files
 
-    scores = score_files(options.predictions, options.references)
+    scores = score_files(options.predictions, options.references, options.tokenise)
     _print(options, scores, _table(list(scores.items())))
 
 

@@ -16,6 +16,8 @@ class Reason(StrEnum):
     VENDORED = "vendored"
     GENERATED = "generated"
     LINK = "symbolic_link"
+    SUBMODULE = "submodule"
+    LFS_POINTER = "lfs_pointer"
     UNREADABLE = "unreadable"
     BINARY = "binary"
     UNDECODABLE = "unknown_encoding"
@@ -44,6 +46,7 @@ class Reason(StrEnum):
     # Decided over the whole corpus.
     DUPLICATE = "duplicate"
     NEAR_DUPLICATE = "near_duplicate"
+    EDITED_COPY = "edited_copy"
     EXCLUDED_CORPUS = "excluded_corpus"
     # When comments are written.
     NO_PLACE = "no_safe_place_for_a_comment"

@@ -46,6 +46,9 @@ class Record(NamedTuple):
     split: str = ""
     # Set when the reader already knows that the row is unusable.
     reason: str = ""
+    # Our own datasets know these two.
+    class_name: str = ""
+    holdout: bool = False
 
 
 @dataclass

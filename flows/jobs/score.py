@@ -6,6 +6,7 @@ from pathlib import Path
 
 from schemas.errors import SheError
 from schemas.runs import Scores
+from schemas.words import reference_of
 from she_model.metrics import meteor_jar
 
 log = logging.getLogger("she")
@@ -80,8 +81,11 @@ def _paired(predictions_path: Path, references_path: Path) -> tuple[list[str], l
     return [prediction for prediction, _ in pairs], [reference for _, reference in pairs]
 
 
-def score_files(predictions: Path, references: Path) -> Scores:
+def score_files(predictions: Path, references: Path, tokenise: bool = False) -> Scores:
     predicted, expected = _paired(predictions, references)
+    if tokenise:
+        predicted = list(map(reference_of, predicted))
+        expected = list(map(reference_of, expected))
     if missing := meteor_jar.why_unavailable():
         log.info(missing)
     meteor_jar.start_early()
