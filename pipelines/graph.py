@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from pipelines import secrets
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import grammar_of
 from pipelines.languages.kinds import Kind, Role, kinds_of
 from pipelines.rejection import MAX_DEPTH, MAX_FUNCTION_BYTES, Reason, Rejected
+from pipelines.secret_literals import Binding, find_binding, redact_literal
+from pipelines.secret_names import mentions_secret
 from schemas.graph import FIRST_TERMINAL, MAX_NODES, NodeType
 from schemas.words import split_words
 
 MAX_STRING_WORDS = 12
+_LONGEST_CACHED = 100
 
 # Reading a member of an enum is slow, and the walk below is the hot loop of preprocessing.
 _SYMBOL, _OPERATOR, _KEYWORD, _WORDS, _STRING, _COMMENT, _BRANCH, _WRAPPER, _STATEMENT = Role
@@ -56,6 +58,15 @@ def _terminal(text: bytes, node_type: int, kind: str) -> tuple[str, list[Label]]
     """Its token, and a label for each of its words."""
     token = text.decode()
     return token, [(word, node_type, kind) for word in split_words(token) or token.split()]
+
+
+def _string(text: str, binding: Binding | None) -> tuple[str, list[str]]:
+    """A string without its secrets, and its first words."""
+    text = redact_literal(text, binding)
+    return text, split_words(_STRING_SYNTAX.sub(" ", text[:400]))[:MAX_STRING_WORDS]
+
+
+_short_string = lru_cache(maxsize=20_000)(_string)
 
 
 @cache
@@ -104,29 +115,33 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
     calls: list[str] = []
     block_ends: list[int] = []
     edits: list[tuple[int, int, str]] = []
+    may_bind_secret: bool | None = None  # Found out at the first string, since many functions have none.
 
-    def add_text(start: int, end: int, kind: str, parent: int) -> None:
+    def add_text(start: int, end: int, kind: str, parent: int, binding: Binding | None) -> None:
         written = source[start:end].decode()
         # A macro's body is one token, and its trailing comment is part of it.
         text = written.partition("//")[0].rstrip() if kind == "preproc_arg" else written
-        if len(text) >= secrets.SHORTEST:
-            text = secrets.redact(text)
+        text, words = _string(text, binding) if len(text) > _LONGEST_CACHED else _short_string(text, binding)
         if text != written:
             edits.append((start, end, text))
         if text.strip():
             tokens.append(text)
-            for word in split_words(_STRING_SYNTAX.sub(" ", text[:400]))[:MAX_STRING_WORDS]:
+            for word in words:
                 labels.append((word, _STRING_TYPE, kind))
                 parents.append(parent)
 
     def add_string(string: Node, kind: str, parent: int, depth: int) -> None:
+        nonlocal may_bind_secret
+        if may_bind_secret is None:
+            may_bind_secret = mentions_secret(source[root.start_byte : root.end_byte].decode().lower())
+        binding = find_binding(string, tokens, source) if may_bind_secret else None
         start, first = string.start_byte, len(labels)
         for part in string.named_children:
             if _CODE_IN_STRING.search(part.type):
-                add_text(start, part.start_byte, kind, parent)
+                add_text(start, part.start_byte, kind, parent, binding)
                 visit([part], kind, parent, depth + 2)
                 start = part.end_byte
-        add_text(start, string.end_byte, kind, parent)
+        add_text(start, string.end_byte, kind, parent, binding)
         if len(labels) == first and kind != "jsx_text":
             labels.append(('""', _STRING_TYPE, kind))
             parents.append(parent)
