@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 from flows.describing.annotate import Annotator, Change
 from flows.describing.files import STANDARD_INPUT, Selection, shown
 from flows.describing.parsing import parsed
+from pipelines.languages.rules.base import Exemption
+from pipelines.writing.reading import Wanted
 from schemas.errors import SheError
 
 if TYPE_CHECKING:
@@ -32,15 +35,22 @@ def _record(description: "Description") -> dict[str, Any]:
     return record | {"candidates": [each._asdict() for each in description.candidates]}
 
 
+def _heading(path: str, line: int, class_name: str, name: str) -> str:
+    full_name = f"{class_name}.{name}" if class_name else name
+    return shown(f"{path}:{line}: {full_name}")
+
+
 def _lines(description: "Description") -> str:
-    name = ".".join(filter(None, (description.class_name, description.name)))
-    heading = shown(f"{description.path}:{description.line}: {name}")
+    heading = _heading(description.path, description.line, description.class_name, description.name)
     candidates = [f"[{confidence:.2f}] {shown(summary)}" for summary, confidence in description.candidates]
-    return ("\n    " if candidates[1:] else " ").join([heading, *candidates])
+    separator = "\n    " if len(candidates) > 1 else " "
+    return separator.join([heading, *candidates])
 
 
 def _print(descriptions: Iterable["Description"], as_json: bool) -> int:
-    records, count = [], 0
+    """Returns how many there were."""
+    records = []
+    count = 0
     for description in descriptions:
         count += 1
         if as_json:
@@ -60,7 +70,9 @@ def describe(options: Namespace, settings: dict[str, Any]) -> None:
     portions = parsed(selection.sources())
     describer = _load(options, settings)
     by_source = (found for portion in portions for found in describer.described(portion, options.candidates))
-    if not _print((description for found in by_source for description in found.values()), options.json):
+    descriptions = (description for found in by_source for description in found.values())
+    printed = _print(descriptions, options.json)
+    if not printed:
         log.warning("Found no function to describe.")
 
 
@@ -83,33 +95,90 @@ def _write(change: Change) -> bool:
     return True
 
 
+def _counted(count: int, singular: str, plural: str = "") -> str:
+    if count == 1:
+        return f"1 {singular}"
+    return f"{count:,} {plural or singular + 's'}"
+
+
+def _report_left_alone(left_alone: Counter[Exemption]) -> None:
+    if not left_alone:
+        return
+    log.info(
+        "Left alone: %s, %s and %s whose comment a framework may read. --all includes them.",
+        _counted(left_alone[Exemption.OVERRIDE], "override"),
+        _counted(left_alone[Exemption.TEST], "test function"),
+        _counted(left_alone[Exemption.READ_BY_FRAMEWORK], "function"),
+    )
+
+
+def _check(selection: Selection, options: Namespace) -> None:
+    """Lists the undocumented functions. No model has a say in that."""
+    left_alone = Counter[Exemption]()
+    wanted = Wanted(exempt=options.all, without_place=True)
+    records = []
+    for sources, rows in parsed(selection.sources(), to_annotate=True, wanted=wanted, left_alone=left_alone):
+        if not rows:
+            continue
+        for row in rows.select(["source", "name", "line", "class_name"]).to_pylist():
+            source = sources[row.pop("source")]
+            records.append({"path": source.path} | row)
+    if options.json:
+        print(json.dumps(records, indent=1))
+    else:
+        for record in records:
+            print(_heading(**record))
+    _report_left_alone(left_alone)
+    if records:
+        raise SheError(
+            f"{_counted(len(records), 'function lacks', 'functions lack')} a comment. "
+            "Write what is missing, or run the command with --write instead of --check."
+        )
+    log.info("No function lacks a comment.")
+
+
+def _add_comments(selection: Selection, options: Namespace, settings: dict[str, Any]) -> None:
+    annotator = Annotator(functools.cache(lambda: _load(options, settings)), options.min_confidence)
+    patch_base = None if options.write or options.json else _patch_base(options.paths)
+    left_alone = Counter[Exemption]()
+    portions = parsed(selection.sources(), to_annotate=True, wanted=Wanted(exempt=options.all), left_alone=left_alone)
+    comments: list[Description] = []
+    changed_files = 0
+    unwritten_files = 0
+    for change in annotator.changes(portions):
+        if options.write and not _write(change):
+            unwritten_files += 1
+            continue
+        changed_files += 1
+        comments += change.comments
+        if patch_base:
+            sys.stdout.buffer.write(change.patch(patch_base))
+    if options.json:
+        _print(comments, as_json=True)
+
+    verb = "Wrote" if options.write else "The patch has"
+    log.info("%s %s in %s.", verb, _counted(len(comments), "comment"), _counted(changed_files, "file"))
+    if annotator.doubtful:
+        log.info(
+            "Left %s of %s undocumented functions alone, as their confidence is below --min-confidence %g.",
+            f"{annotator.doubtful:,}",
+            f"{annotator.undocumented:,}",
+            options.min_confidence,
+        )
+    _report_left_alone(left_alone)
+    if unwritten_files:
+        raise SheError(
+            f"{_counted(unwritten_files, 'file')} could not be written. "
+            "Mend the causes above, and run the command again."
+        )
+
+
 def annotate(options: Namespace, settings: dict[str, Any]) -> None:
     if STANDARD_INPUT in options.paths:
         raise SheError("Comments are added to files. Name files or folders, or use `she describe` on standard input.")
     selection = Selection(options.paths, options.language, options.exclude, options.since)
     selection.check()
-    annotator = Annotator(functools.cache(lambda: _load(options, settings)), options.min_confidence)
-    base = None if options.write or options.check or options.json else _patch_base(options.paths)
-    comments: list[Description] = []
-    files = unwritten = 0
-    for change in annotator.changes(parsed(selection.sources(), to_annotate=True)):
-        if options.write and not _write(change):
-            unwritten += 1
-            continue
-        files += 1
-        comments += change.comments
-        if base:
-            sys.stdout.buffer.write(change.patch(base))
-    if options.check or options.json:
-        _print(comments, options.json)
-    verb = "Wrote" if options.write else "Would write" if options.check else "The patch has"
-    log.info("%s %s comments in %s files.", verb, f"{len(comments):,}", f"{files:,}")
-    if annotator.doubtful:
-        doubts = f"{annotator.doubtful:,} of {annotator.undocumented:,}", options.min_confidence
-        log.info("Left %s undocumented functions alone, as their confidence is below --min-confidence %g.", *doubts)
-    if unwritten:
-        raise SheError(f"{unwritten:,} files could not be written. Mend the causes above, and run the command again.")
-    if options.check and comments:
-        raise SheError(
-            "These functions lack a comment. Write them, or run the command with --write instead of --check."
-        )
+    if options.check:
+        _check(selection, options)
+    else:
+        _add_comments(selection, options, settings)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pipelines.languages.catalogue import language_named, language_of_file
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
@@ -28,7 +29,9 @@ def shown(text: str) -> str:
 
 
 def report_skipped(path: str, line: int, reason: Reason) -> None:
-    log.warning("Skipped %s%s: %s.", shown(path), f":{line}" * bool(line), reason.replace("_", " "))
+    """Line 0 stands for the whole file."""
+    place = f"{path}:{line}" if line else path
+    log.warning("Skipped %s: %s.", shown(place), reason.replace("_", " "))
 
 
 def _git_output(folder: Path, *arguments: str) -> bytes:
@@ -45,10 +48,15 @@ class _Revision:
     """Only git's objects are read, since a diff of the working tree may run the repository's own filters."""
 
     def __init__(self, top: Path, revision: str) -> None:
-        listing = _git_output(top, "ls-tree", "-rz", "--end-of-options", revision).split(b"\0")[:-1]
-        entries = ((facts.split(), path) for facts, _, path in (entry.partition(b"\t") for entry in listing))
-        self._blobs = {top / os.fsdecode(path): facts[2].decode() for facts, path in entries if facts[1] == b"blob"}
-        self._top, self._known = top, set(self._blobs.values())
+        self._top = top
+        self._blobs: dict[Path, str] = {}
+        listing = _git_output(top, "ls-tree", "-rz", "--end-of-options", revision)
+        for entry in listing.split(b"\0")[:-1]:
+            facts, _, path = entry.partition(b"\t")
+            _mode, kind, object_id = facts.split()
+            if kind == b"blob":
+                self._blobs[top / os.fsdecode(path)] = object_id.decode()
+        self._known = set(self._blobs.values())
 
     def holds(self, content: bytes) -> bool:
         """Under any name, so a file that only moved has not changed."""
@@ -56,7 +64,28 @@ class _Revision:
         return any(hashlib.new(name, blob).hexdigest() in self._known for name in ("sha1", "sha256"))
 
     def content(self, path: Path) -> bytes:
-        return _git_output(self._top, "cat-file", "blob", self._blobs[path]) if path in self._blobs else b""
+        """Empty, if the revision has no such file."""
+        if path not in self._blobs:
+            return b""
+        return _git_output(self._top, "cat-file", "blob", self._blobs[path])
+
+
+def _repository_of(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+
+
+def _within_project(path: Path) -> Path:
+    """The part of an absolute path that may tell of tests. A project that lies below some `test/` is none itself."""
+    top = _repository_of(path) or Path.cwd()
+    if path.is_relative_to(top):
+        return path.relative_to(top)
+    return Path(path.name)
+
+
+class _File(NamedTuple):
+    name: str
+    is_test: bool
+    is_named: bool
 
 
 @dataclass(frozen=True)
@@ -68,6 +97,7 @@ class Selection:
     since: str | None = None
 
     def check(self) -> None:
+        """Raises at once for the mistakes that would otherwise show only when the files are read."""
         if self.language:
             language_named(self.language)
         for path in map(str, self.paths):
@@ -76,43 +106,61 @@ class Selection:
             if path != STANDARD_INPUT and not os.path.exists(path):
                 raise SheError(f"{path} does not exist. Name a source file or a folder.")
 
-    def _files(self) -> Iterator[str]:
-        wanted = self.language and language_named(self.language).name
+    def _files_in(self, folder: str) -> Iterator[_File]:
+        wanted = language_named(self.language).name if self.language else None
+        root = Path(folder).resolve()
+        root_in_project = _within_project(root)
+        for found in sorted(walk(root, root.name, self.exclude)):
+            below_root = Path(found.location).relative_to(root)
+            name = str(folder / below_root)
+            language = language_of_file(name)
+            if found.reason is Reason.UNREADABLE:
+                report_skipped(name, 0, found.reason)
+            elif language and not found.reason and wanted in (None, language.name):
+                is_test = language.rules.is_test_file(root_in_project / below_root)
+                yield _File(name, is_test, is_named=language.rules.is_test_folder(root_in_project))
+
+    def _files(self) -> Iterator[_File]:
         for path in map(str, self.paths):
-            if path == STANDARD_INPUT or not os.path.isdir(path):
-                if self.language or language_of_file(path):
-                    yield path
-                else:
-                    log.warning("Skipped %s: its name tells no language. Add --language if it has one.", shown(path))
-                continue
-            root = Path(path).resolve()
-            for found in sorted(walk(root, root.name, self.exclude)):
-                name, language = str(path / Path(found.location).relative_to(root)), language_of_file(found.location)
-                if found.reason is Reason.UNREADABLE:
-                    report_skipped(name, 0, found.reason)
-                elif language and not found.reason and wanted in ("", language.name):
-                    yield name
+            if path == STANDARD_INPUT:
+                yield _File(path, is_test=False, is_named=True)
+            elif os.path.isdir(path):
+                yield from self._files_in(path)
+            elif self.language or language_of_file(path):
+                rules = Source(path, b"", self.language).language.rules
+                yield _File(path, rules.is_test_file(_within_project(Path(path).resolve())), is_named=True)
+            else:
+                log.warning("Skipped %s: its name tells no language. Add --language if it has one.", shown(path))
+
+    def _distinct_files(self) -> list[_File]:
+        """A file that is reached twice keeps its first name, and is named if it was named either time."""
+        files: dict[Path, _File] = {}
+        for file in self._files():
+            path = Path(file.name).resolve()
+            first = files.setdefault(path, file)
+            if file.is_named:
+                files[path] = first._replace(is_named=True)
+        return list(files.values())
 
     def sources(self) -> Iterator[Source]:
         """Each file once. Folders are walked as preprocessing walks them."""
-        seen: set[Path] = set()
         revision_of = cache(_Revision)
-        for name in self._files():
+        for name, is_test, is_named in self._distinct_files():
             if name == STANDARD_INPUT:
                 yield Source(name, sys.stdin.buffer.read(MAX_FILE_BYTES + 1), self.language)
                 continue
-            if (path := Path(name).resolve()) in seen:
-                continue
-            seen.add(path)
             try:
-                source = Source(name, read_file(name), self.language)
+                source = Source(name, read_file(name), self.language, is_test=is_test, is_named=is_named)
             except Rejected as rejected:
                 report_skipped(name, 0, rejected.reason)
                 continue
             if self.since is None:
                 yield source
-            elif top := next((folder for folder in path.parents if (folder / ".git").exists()), None):
-                if not (revision := revision_of(top, self.since)).holds(source.content):
-                    yield source._replace(earlier=revision.content(path))
-            else:
+                continue
+            path = Path(name).resolve()
+            repository = _repository_of(path)
+            if repository is None:
                 raise SheError(f"{name} is in no git repository, so --since cannot tell what changed.")
+            revision = revision_of(repository, self.since)
+            if not revision.holds(source.content):
+                yield source._replace(earlier=revision.content(path))

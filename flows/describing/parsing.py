@@ -1,5 +1,6 @@
 """Parses sources in a guarded process, one portion ahead of the model."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -7,7 +8,8 @@ import pyarrow as pa
 
 from flows.describing.files import report_skipped
 from pipelines.guard import guarded
-from pipelines.writing.reading import Source, read_functions
+from pipelines.languages.rules.base import Exemption
+from pipelines.writing.reading import USUALLY_WANTED, Source, Wanted, read_functions
 
 # About a thousand functions, which is enough to fill batches of even length.
 _PORTION_BYTES = 1_500_000
@@ -16,28 +18,51 @@ _PORTION_BYTES = 1_500_000
 Portion = tuple[list[Source], pa.RecordBatch | None]
 
 
-def _next_portion(sources: Iterator[Source], to_annotate: bool) -> Portion | None:
-    portion, size = [], 0
+def _batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
+    batch = []
+    size = 0
     for source in sources:
-        portion.append(source)
-        if (size := size + len(source.content)) >= _PORTION_BYTES:
-            break
-    if not portion:
-        return None
-    rows, skipped = guarded(read_functions, portion, to_annotate)
-    for index, line, reason in skipped:
-        report_skipped(portion[index].path or "text", line, reason)
-    return portion, rows
+        batch.append(source)
+        size += len(source.content)
+        if size >= _PORTION_BYTES:
+            yield batch
+            batch = []
+            size = 0
+    if batch:
+        yield batch
 
 
-def parsed(sources: Iterable[Source], to_annotate: bool = False) -> Iterator[Portion]:
-    """Parsing begins at once, so that it runs beside the import of torch."""
-    remaining, thread = iter(sources), ThreadPoolExecutor(1)
+def _one_ahead(portions: Iterator[Portion]) -> Iterator[Portion]:
+    """This is no generator itself, so that work on the first portion begins before anyone asks for it."""
+    thread = ThreadPoolExecutor(1)
 
-    def portions(ahead: Future[Portion | None]) -> Iterator[Portion]:
+    def next_portion() -> Portion | None:
+        return next(portions, None)
+
+    def results(ahead: Future[Portion | None]) -> Iterator[Portion]:
         with thread:
             while portion := ahead.result():
-                ahead = thread.submit(_next_portion, remaining, to_annotate)
+                ahead = thread.submit(next_portion)
                 yield portion
 
-    return portions(thread.submit(_next_portion, remaining, to_annotate))
+    return results(thread.submit(next_portion))
+
+
+def parsed(
+    sources: Iterable[Source],
+    to_annotate: bool = False,
+    wanted: Wanted = USUALLY_WANTED,
+    left_alone: Counter[Exemption] | None = None,
+) -> Iterator[Portion]:
+    """Parsing begins at once, so that it runs beside the import of torch. Exempt functions count in `left_alone`."""
+
+    def parse(batch: list[Source]) -> Portion:
+        rows, skipped = guarded(read_functions, batch, to_annotate, wanted)
+        for index, line, reason in skipped:
+            if not isinstance(reason, Exemption):
+                report_skipped(batch[index].path or "text", line, reason)
+            elif left_alone is not None:
+                left_alone[reason] += 1
+        return batch, rows
+
+    return _one_ahead(map(parse, _batches(sources)))

@@ -9,6 +9,7 @@ from tree_sitter import Node
 from pipelines.languages import styles
 from pipelines.languages.description import Language, has_body_field, name_field
 from pipelines.languages.grammars import from_bundle, from_wheel
+from pipelines.languages.rules import cpp, csharp, go, javascript, jvm, php, python, ruby, rust
 from schemas.errors import SheError
 
 
@@ -29,6 +30,7 @@ PYTHON = Language(
     wrappers=("decorated_definition",),
     frames=("%s", "if 1:\n%s"),
     has_body=_python_has_body,
+    rules=python.PythonRules,
 )
 
 JAVA = Language(
@@ -39,6 +41,7 @@ JAVA = Language(
     classes=("class_declaration", "interface_declaration", "enum_declaration", "record_declaration"),
     doc_markers=("/**", "///"),
     style=styles.JAVADOC,
+    rules=jvm.JavaRules,
     frames=("class _ { %s\n}",),
 )
 
@@ -60,6 +63,7 @@ GO = Language(
     style=styles.GO_DOC,
     frames=("%s\n",),
     owner_of=_go_receiver,
+    rules=go.GoRules,
 )
 
 _JAVASCRIPT_BINDINGS = {
@@ -106,6 +110,7 @@ JAVASCRIPT = Language(
     attributes=("decorator",),
     frames=("%s", "(%s\n)", "class _ { %s\n}", "({ %s\n})"),
     name_of=_javascript_name,
+    rules=javascript.JavaScriptRules,
 )
 
 TYPESCRIPT = replace(
@@ -126,6 +131,7 @@ PHP = Language(
     classes=("class_declaration", "trait_declaration", "interface_declaration", "enum_declaration"),
     doc_markers=("/**",),
     frames=("<?php %s", "<?php class _ { %s\n}", "%s"),
+    rules=php.PhpRules,
 )
 
 RUBY = Language(
@@ -136,6 +142,7 @@ RUBY = Language(
     classes=("class", "module"),
     doc_markers=("#", "=begin"),
     style=styles.RDOC,
+    rules=ruby.RubyRules,
     wrappers=("argument_list", "call"),
     frames=("%s\n",),
 )
@@ -149,6 +156,7 @@ RUST = Language(
     doc_markers=("///", "/**"),
     style=styles.RUSTDOC,
     attributes=("attribute_item",),
+    rules=rust.RustRules,
 )
 
 CSHARP = Language(
@@ -166,32 +174,10 @@ CSHARP = Language(
     classes=("class_declaration", "struct_declaration", "interface_declaration", "record_declaration"),
     doc_markers=("///", "/**"),
     style=styles.XML_DOC,
+    rules=csharp.CSharpRules,
     frames=("class _ { %s\n}",),
     name_of=lambda f: name_field(f) or f.child_by_field_name("operator") or f.child_by_field_name("type"),
 )
-
-
-def _cpp_declared(function: Node) -> Node | None:
-    """The name, perhaps qualified, under any pointers and references."""
-    node = function.child_by_field_name("declarator")
-    while node is not None and node.type.endswith("declarator"):
-        node = node.child_by_field_name("declarator") or next(reversed(node.named_children), None)
-    return node
-
-
-def _cpp_name(function: Node) -> Node | None:
-    node = _cpp_declared(function)
-    while node is not None and (inner := name_field(node)):
-        node = inner
-    return node
-
-
-def _cpp_scope(function: Node) -> Node | None:
-    node, scope = _cpp_declared(function), None
-    while node is not None and node.type == "qualified_identifier":
-        scope = node.child_by_field_name("scope")
-        node = name_field(node)
-    return scope
 
 
 # Libraries spell `inline`, `constexpr` and their like as macros, which follow a habit of naming.
@@ -210,8 +196,9 @@ CPP = Language(
     doc_markers=("/**", "/*!", "///", "//!", "//", "/*"),
     wrappers=("template_declaration", "friend_declaration", "linkage_specification"),
     frames=("%s", "class _ { %s\n};"),
-    name_of=_cpp_name,
-    owner_of=_cpp_scope,
+    name_of=cpp.name_of,
+    owner_of=cpp.scope_of,
+    rules=cpp.CppRules,
     without_macros=lambda source: _CPP_SPECIFIER_MACRO.sub(lambda macro: b" " * len(macro[0]), source),
 )
 
@@ -227,6 +214,7 @@ KOTLIN = Language(
     frames=("%s\n", "class _ { %s\n}"),
     name_of=lambda f: name_field(f) or next((child for child in f.children if child.type == "constructor"), None),
     has_body=lambda f: f.type == "secondary_constructor" or has_body_field(f),
+    rules=jvm.KotlinRules,
 )
 
 LANGUAGES = {

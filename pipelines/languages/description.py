@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from pipelines.languages.rules.base import Rules
 from pipelines.languages.styles import BLOCK, Style
 
 
@@ -38,3 +39,5 @@ class Language:
     without_macros: Callable[[bytes], bytes] = bytes
     # The class of a method that is written outside it.
     owner_of: Callable[[Node], Node | None] | None = None
+    # Which functions `she annotate` leaves alone.
+    rules: type[Rules] = Rules

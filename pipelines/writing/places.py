@@ -54,11 +54,16 @@ class Places:
         return indent.decode()
 
     @cached_property
+    def root(self) -> Node:
+        """Of the whole file, which must have a function."""
+        node = self._functions[0].root
+        while node.parent:
+            node = node.parent
+        return node
+
+    @cached_property
     def _preamble(self) -> tuple[list[Node], list[int]]:
-        root = self._functions[0].root
-        while root.parent:
-            root = root.parent
-        nodes = preamble_nodes(root, self._language)
+        nodes = preamble_nodes(self.root, self._language)
         return nodes, [node.end_byte for node in nodes]
 
     @cached_property

@@ -16,8 +16,8 @@ from tests.support import outcomes
 
 # `»` stands where the comment must go, at the indentation of the mark.
 FILES = {
-    "python": "class A:\n    @cache\n    def add(\n        self,\n        x,\n    ) -> int:\n        »\n        return x\n",
-    "java": "class A {\n    »\n    @Override\n    public int add(\n        int x\n    ) {\n        return x;\n    }\n}\n",
+    "python": "class A:\n    @classmethod\n    def add(\n        self,\n        x,\n    ) -> int:\n        »\n        return x\n",
+    "java": "class A {\n    »\n    @Deprecated\n    public int add(\n        int x\n    ) {\n        return x;\n    }\n}\n",
     "go": "package a\n\n»\nfunc add(\n    x int,\n) int {\n    return x\n}\n",
     "javascript": "class A {\n    »\n    @log\n    static async add(\n        x,\n    ) {\n        return x;\n    }\n}\n",
     "typescript": "namespace A {\n    »\n    export const add = <T>(\n        x: T,\n    ): T => x;\n}\n",

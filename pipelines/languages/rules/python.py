@@ -1,0 +1,178 @@
+"""Python. A docstring is data here, so any decorator may read it unless it is known not to."""
+
+import builtins
+import re
+from functools import cached_property
+
+from tree_sitter import Node
+
+from pipelines.languages.rules.base import children_of, field_text, leading_name, text_of, unqualified
+from pipelines.languages.rules.inheritance import InheritanceRules
+
+_DECORATORS_THAT_IGNORE_DOCSTRINGS = {
+    "abc.abstractmethod",
+    "abc.abstractproperty",
+    "asyncio.coroutine",
+    "atexit.register",
+    "classmethod",
+    "contextlib.asynccontextmanager",
+    "contextlib.contextmanager",
+    "functools.cache",
+    "functools.cached_property",
+    "functools.lru_cache",
+    "functools.singledispatch",
+    "functools.singledispatchmethod",
+    "functools.wraps",
+    "property",
+    "reprlib.recursive_repr",
+    "staticmethod",
+    "twisted.internet.defer.inlineCallbacks",
+    "types.coroutine",
+    "typing.final",
+    "typing.no_type_check",
+    "typing.override",
+    "warnings.deprecated",
+    "typing.deprecated",
+    "werkzeug.utils.cached_property",
+}
+_PROPERTY_PARTS = (".getter", ".setter", ".deleter")
+# Calls that read the docstring of a function that they are given.
+_READING_CALLS = {"add_api_route", "add_tool", "from_function", "getdoc", "register_function"}
+_READING_PACKAGES = {"argh", "click", "clize", "defopt", "plac", "typer"}
+_TEST_PACKAGES = {"pytest", "unittest"}
+
+_BUILTIN_CLASSES = {
+    name: set(dir(value)) - set(dir(object)) for name, value in vars(builtins).items() if isinstance(value, type)
+}
+_BASES_WITHOUT_METHODS = ("abc.ABC", "typing.Generic", "typing.NamedTuple", "typing.Protocol", "enum.Enum")
+
+
+def _decorators(definition: Node) -> list[Node]:
+    holder = definition.parent
+    if holder is None or holder.type != "decorated_definition":
+        return []
+    return children_of(holder, "decorator")
+
+
+class PythonRules(InheritanceRules):
+    # test_cart.py, cart_test.py, tests.py, conftest.py
+    test_file_name = re.compile(r"(test_.*|.*_tests?|tests?|conftest)\.pyw?")
+    # tests_typing, integration_tests
+    test_folder_name = re.compile(r"tests_\w+|\w+_tests")
+    class_kinds = ("class_definition",)
+    member_kinds = ("function_definition", "assignment")
+    body_kinds = (
+        "block",
+        "decorated_definition",
+        "expression_statement",
+        "if_statement",
+        "elif_clause",
+        "else_clause",
+        "try_statement",
+        "except_clause",
+        "with_statement",
+    )
+    known_bases = _BUILTIN_CLASSES | {name: set() for name in _BASES_WITHOUT_METHODS}
+
+    @cached_property
+    def _imports(self) -> dict[str, str]:
+        """The full name behind each imported one."""
+        imports = {}
+        for statement in self.nodes_of("import_statement", "import_from_statement"):
+            module = field_text(statement, "module_name")
+            for imported in statement.children_by_field_name("name"):
+                name = field_text(imported, "name") or text_of(imported)
+                full_name = f"{module}.{name}" if module else name
+                imports[field_text(imported, "alias") or name] = full_name
+        return imports
+
+    @cached_property
+    def _imported_packages(self) -> set[str]:
+        return {name.partition(".")[0] for name in self._imports.values()}
+
+    def _full_name(self, node: Node) -> str:
+        first, dot, rest = leading_name(node).partition(".")
+        full_name = self._imports.get(first, first) + dot + rest
+        return full_name.replace("typing_extensions.", "typing.")
+
+    def member_name(self, member: Node) -> str:
+        return field_text(member, "name") or field_text(member, "left")
+
+    def base_names(self, class_node: Node) -> list[str]:
+        bases = class_node.child_by_field_name("superclasses")
+        if bases is None:
+            return []
+        arguments = [child for child in bases.named_children if not child.is_extra]
+        return [self._full_name(argument) for argument in arguments if argument.type != "keyword_argument"]
+
+    def is_override(self, function: Node) -> bool:
+        name = self.member_name(function)
+        is_mangled = name.startswith("__") and not name.endswith("__")
+        if is_mangled or self.class_of(function) is None:
+            return False
+        if any(self._full_name(decorator) == "typing.override" for decorator in _decorators(function)):
+            return True
+        # A mixin names no base, but its call shows that one will be there.
+        return self.is_inherited(function) or f"super().{name}(" in text_of(function)
+
+    def is_test(self, function: Node) -> bool:
+        if any(self._full_name(decorator).startswith("pytest.mark.") for decorator in _decorators(function)):
+            return True
+        if not self.member_name(function).startswith("test"):
+            return False
+        class_node = self.class_of(function)
+        if class_node is not None:
+            return "Test" in field_text(class_node, "name") or self.holds_tests(class_node)
+        return not self._imported_packages.isdisjoint(_TEST_PACKAGES)
+
+    def holds_tests(self, node: Node) -> bool:
+        if node.type == "class_definition":
+            return any(name.endswith("TestCase") for name in self.base_names(node))
+        return node.type == "function_definition" and self.is_test(node)
+
+    def is_read_by_framework(self, function: Node) -> bool:
+        if not all(self._ignores_docstring(decorator) for decorator in _decorators(function)):
+            return True
+        name = self.member_name(function)
+        if name in self._names_given_to_readers:
+            return True
+        # Fire turns everything that it can reach into a command.
+        if "fire" in self._imported_packages and not name.startswith("_"):
+            return True
+        is_shell_command = name.startswith("do_") and self.class_of(function) is not None
+        return is_shell_command or self._is_grammar_rule(function)
+
+    def _ignores_docstring(self, decorator: Node) -> bool:
+        name = self._full_name(decorator)
+        return name in _DECORATORS_THAT_IGNORE_DOCSTRINGS or name.endswith(_PROPERTY_PARTS)
+
+    def _is_grammar_rule(self, function: Node) -> bool:
+        """PLY finds rules by name and gives each one argument. Their module need not import it."""
+        parameters = function.child_by_field_name("parameters")
+        if parameters is None or not self.member_name(function).startswith(("t_", "p_")):
+            return False
+        names = [text_of(child) for child in parameters.named_children if not child.is_extra]
+        return len([name for name in names if name != "self"]) == 1
+
+    @cached_property
+    def _names_given_to_readers(self) -> set[str]:
+        """The `f` of `f.__doc__`, of `typer.run(f)`, and of a decorator that is called: `app.get("/")(f)`."""
+        given = []
+        for attribute in self.nodes_of("attribute"):
+            if field_text(attribute, "attribute") == "__doc__":
+                given.append(attribute.child_by_field_name("object"))
+        for call in self.nodes_of("call"):
+            callee = call.child_by_field_name("function")
+            arguments = call.child_by_field_name("arguments")
+            if callee and arguments and self._may_read_its_arguments(callee):
+                given += [argument.child_by_field_name("value") or argument for argument in arguments.named_children]
+        return {unqualified(text_of(node)) for node in given if node and node.type in ("identifier", "attribute")}
+
+    def _may_read_its_arguments(self, callee: Node) -> bool:
+        if callee.type == "call":
+            return not self._ignores_docstring(callee)
+        if (field_text(callee, "attribute") or text_of(callee)) in _READING_CALLS:
+            return True
+        # In a chain of calls, only the first can be a package's own.
+        owner = callee.child_by_field_name("object") or callee
+        return owner.type == "identifier" and self._full_name(callee).partition(".")[0] in _READING_PACKAGES
