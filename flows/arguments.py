@@ -87,6 +87,8 @@ def _shared_options() -> dict[str, argparse.ArgumentParser]:
     add("--model", dest="model.name", metavar="NAME", help="she (the default) or a baseline, such as sit")
     add("--minutes", dest="train.minutes", type=_positive, metavar="N", help="time for training and its validation")
     add("--steps", dest="train.steps", type=_count, metavar="N", help="an exact number of training steps")
+    add = groups["training"].add_mutually_exclusive_group().add_argument
+    add("--from", dest="train.start_from", metavar="RUN", help="begin from this run: an id, `latest` or `champion`")
     add("--warm-start", dest="train.warm_start", action="store_const", const=True, help="begin from the champion")
 
     add = groups["run"].add_argument
@@ -124,9 +126,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("sources", nargs="+", metavar="SOURCE", help="a folder, archive, table, glob or URL")
     add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder, or a dataset to replace")
 
-    command("train", "train a model on a dataset", "place training settings json").add_argument(
-        "dataset", type=Path, metavar="DATASET"
-    )
+    add = command("train", "train a model on a dataset", "place training settings json").add_argument
+    add("dataset", type=Path, metavar="DATASET")
+    add("--evaluate", action="store_true", help="then do what `evaluate` does, and print the scores")
 
     add = command("evaluate", "score a run's model", "run place settings json").add_argument
     add("--on", type=Path, metavar="DATASET", help="other data; the run's own results are kept")

@@ -4,18 +4,18 @@ import json
 import os
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flows.jobs.config import parse_assignments, read_config
-from flows.jobs.series import find_run, only_series
+from flows.jobs.series import RUN_ALIASES, find_run, only_series
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.files import read_record
 from schemas.presets import DEFAULT_PRESET, settings_of
 from schemas.runs import Metrics
+from schemas.settings import Settings
 
 if TYPE_CHECKING:
     from flows.jobs.request import Request
@@ -46,14 +46,30 @@ def _changes(options: Namespace) -> tuple[str, dict[str, Any]]:
     named = {key: value for key, value in vars(options).items() if "." in key and value is not None}
     if "train.minutes" in named:  # A budget that is asked for must not lose to a count of steps in the file.
         changes.pop("train.steps", None)
+    if "train.warm_start" in named:  # Nor must the champion lose to a parent in the file.
+        changes.pop("train.start_from", None)
     return getattr(options, "preset", None) or name, changes | parse_assignments(options.set) | named
 
 
 def _request(options: Namespace) -> "Request":
     from flows.jobs.request import Request
 
-    place, running = (options.workspace, options.name), (options.workers, options.runner, options.runner_option)
-    return Request(options.sources, *place, *_changes(options), *running, getattr(options, "publish", None)).checked()
+    name, changes = _changes(options)
+    request = Request(
+        sources=options.sources,
+        workspace=options.workspace,
+        name=options.name,
+        preset=name,
+        settings=changes,
+        workers=options.workers,
+        runner=options.runner,
+        runner_options=options.runner_option,
+        publish=getattr(options, "publish", None),
+    ).checked()
+    parent = vars(options).get("train.start_from")
+    if parent and parent not in RUN_ALIASES:  # A mistyped id need not wait for the preprocessing.
+        find_run(Workspace(request.workspace), parent)
+    return request
 
 
 def _chosen_run(options: Namespace, default: str = "latest") -> Run:
@@ -91,10 +107,24 @@ def _preprocess(options: Namespace) -> None:
     _print(options, dataset.manifest, dataset.path)
 
 
+def _require_no_data_settings(options: Namespace, dataset: Dataset) -> None:
+    """A file may only repeat the dataset's own, as a run's config.toml does."""
+    from pipelines.sources.locations import public_name
+
+    refused = [key for key in parse_assignments(options.set) if key.startswith("data.")]
+    asked = {key: value for key, value in _changes(options)[1].items() if key.startswith("data.")}
+    values = Settings().updated(asked).flat()
+    values["data.exclude_corpus"] = tuple(map(public_name, values["data.exclude_corpus"]))
+    stored = Settings().updated({"data": dataset.manifest["settings"]}).flat()
+    refused += [key for key in asked if values[key] != stored[key]]
+    if refused:
+        raise SheError(f"{refused[0]} was fixed when the dataset was made. Give it to `she preprocess` instead.")
+
+
 def _train(options: Namespace) -> None:
-    name, changes = _changes(options)
-    settings, dataset = settings_of(name, changes), Dataset.open(options.dataset)
-    settings = replace(settings, data=settings.updated({"data": dataset.manifest["settings"]}).data)
+    settings = settings_of(*_changes(options))
+    dataset = Dataset.open(options.dataset)
+    _require_no_data_settings(options, dataset)
     if options.name not in (None, dataset.manifest["series"]):
         raise SheError(
             f"This dataset belongs to the series {dataset.manifest['series']}. Preprocess with --name instead."
@@ -102,21 +132,32 @@ def _train(options: Namespace) -> None:
     from flows.jobs.train import train
 
     run = train(Workspace(options.workspace), dataset, settings)
-    if os.environ.get("RANK", "0") == "0":
+    if os.environ.get("RANK", "0") != "0":
+        return
+    if options.evaluate:
+        _score_and_report(options, run)
+    else:
         _print(options, {"run_id": run.id, "path": run.path, **run.training()}, run.id)
 
 
-def _evaluate(options: Namespace) -> None:
-    run = _chosen_run(options)
-    settings, other_data = run.settings.updated(_changes(options)[1]), options.on and Dataset.open(options.on)
+def _score_and_report(
+    options: Namespace, run: Run, on: Dataset | None = None, settings: Settings | None = None, split: str = "test"
+) -> None:
     from flows.jobs.evaluate import evaluate
     from flows.jobs.promote import consider_promotion
     from flows.jobs.report import report
 
-    folder = evaluate(run, other_data, settings, options.split)
+    folder = evaluate(run, on, settings, split)
     if folder == run.path:
         consider_promotion(run)
     _print(options, run.metrics(folder), _scores(run.metrics(folder), report(run, folder)))
+
+
+def _evaluate(options: Namespace) -> None:
+    run = _chosen_run(options)
+    settings = run.settings.updated(_changes(options)[1])
+    other_data = Dataset.open(options.on) if options.on else None
+    _score_and_report(options, run, other_data, settings, options.split)
 
 
 def _report(options: Namespace) -> None:
@@ -161,6 +202,7 @@ def _runs(options: Namespace) -> None:
 def _compare(options: Namespace) -> None:
     runs = [find_run(Workspace(options.workspace), reference, options.name) for reference in options.runs]
     from flows.jobs.compare import compare
+    from flows.reports.wording import clusters_in_words
 
     comparison = compare(runs)
     baseline, scores, tables = comparison["baseline"], comparison["scores"], []
@@ -174,7 +216,8 @@ def _compare(options: Namespace) -> None:
             for name, gap in differences.items()
         ]
         tables.append(_table([header, *rows]))
-    _print(options, comparison, "\n\n".join(tables))
+    note = f"Intervals and tests resample {clusters_in_words(comparison['resampled'])}."
+    _print(options, comparison, "\n\n".join([*tables, note]))
 
 
 def _announce_champion(options: Namespace, run: Run) -> None:

@@ -6,6 +6,7 @@ import shtab
 
 from flows.arguments import build_parser
 from flows.experiments.catalogue import EXPERIMENTS
+from flows.jobs.series import RUN_ALIASES
 from pipelines.languages.catalogue import LANGUAGES
 from schemas.presets import PRESETS
 from schemas.settings import FIELDS
@@ -19,7 +20,7 @@ _WORDS = {
     "set": list(FIELDS),
     "runner": ["FnApiRunner", "DaskRunner"],
     **{name: list(LANGUAGES) for name in ("language", "data.language")},
-    **{name: ["latest", "champion"] for name in ("run", "runs", "named_run")},
+    **{name: list(RUN_ALIASES) for name in ("run", "runs", "named_run", "train.start_from")},
 }
 
 

@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -136,15 +136,17 @@ def _source_files(name: str) -> list[Path]:
     return sorted(file for file in files if file.suffix in (".py", ".jinja"))
 
 
-def code_digest(*names: str) -> str:
+def code_digest(*names: str, without: Iterable[str] = ()) -> str:
     """A digest of what our own code does, so that changed code never reuses a stale result.
 
     Each name is a package or a module, such as `she_model` or `flows.jobs.train`, or the same as a path. Comments,
-    docstrings and formatting make no difference. Modules that the named ones import are not followed.
+    docstrings and formatting make no difference. Modules that the named ones import are not followed, and those in
+    `without` are left out.
     """
+    left_out = {file for name in without for file in _source_files(name)}
+    files = [file for name in names for file in _source_files(name) if file not in left_out]
     digests = []
-    for name in names:
-        for file in _source_files(name):
-            text = file.read_text(encoding="utf-8")
-            digests.append(_python_digest(text) if file.suffix == ".py" else digest(text))
+    for file in files:
+        text = file.read_text(encoding="utf-8")
+        digests.append(_python_digest(text) if file.suffix == ".py" else digest(text))
     return digest(digests)

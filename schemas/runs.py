@@ -53,8 +53,27 @@ class TrainingRecord(TypedDict):
 class Difference(TypedDict):
     difference: float
     interval: list[float]
-    # Two-sided, by a paired bootstrap.
+    # Two-sided, by a paired jackknife over clusters of rows.
     p_value: float
+
+
+class Resampled(TypedDict):
+    """What intervals and paired tests resampled."""
+
+    unit: Literal["file", "repository"]
+    clusters: int
+    # Those of the clusters that are single rows of no known file.
+    lone_rows: int
+
+
+class Cut(TypedDict):
+    """The rows that are longer than what the model reads."""
+
+    limit: int
+    # `nodes`, or `tokens` for a baseline that reads a sequence.
+    unit: str
+    # By split.
+    rows: dict[str, int]
 
 
 class Subset(TypedDict):
@@ -99,6 +118,13 @@ class Metrics(TypedDict):
     signatures: dict[str, str]
     training: dict[str, int]
     timing: dict[str, float]
+    # The first release stored none of these. It resampled rows, and looked for exact and renamed copies.
+    # A digest of the code that scored.
+    key: NotRequired[str]
+    resampled: NotRequired[Resampled]
+    # The kinds of copies of training rows that count as seen: `exact`, `renamed` and `edited`.
+    copies_checked: NotRequired[list[str]]
+    cut: NotRequired[Cut]
 
 
 class Decision(TypedDict):

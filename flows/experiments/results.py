@@ -9,17 +9,20 @@ import pyarrow as pa
 
 from flows.experiments.catalogue import EXPERIMENTS
 from flows.experiments.running import Runs
+from flows.jobs.clusters import clusters_of
 from flows.jobs.evaluate import length_groups
+from flows.jobs.workspace import Run
 from flows.reports.figures import interval_figure, line_figure
 from flows.reports.spreadsheet import to_csv
 from flows.reports.tables import Table, to_latex, to_markdown
+from flows.reports.wording import clusters_in_words
 from schemas.files import FORMAT_VERSION, atomic_folder, read_record, write_record, write_text
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
 
 _EXAMPLES = 12
 _UNCERTAINTY = (
-    "Scores are means over the seeds. Brackets hold 95% intervals over the test rows, and p is that of a paired "
-    "bootstrap against the first row. Neither counts the variation between seeds: Seeds is their range of ROUGE-L."
+    "Scores are means over the seeds. Brackets hold 95% intervals, and p is that of a paired test against the "
+    "first row. Neither counts the variation between seeds: Seeds is their range of ROUGE-L."
 )
 
 
@@ -32,14 +35,14 @@ class _Outcome:
             run.id: tables[run.id][run.metrics()["model"]].to_pylist() for each in runs.values() for run in each
         }
         self.metrics = ["bleu", "rouge_l", "meteor_1_5" if "meteor_1_5" in available_metrics() else "meteor"]
+        self.clusters = clusters_of(self.rows, runs[self.first][0].record["dataset"]["split_by"])
         self.by_run = score_systems(self.texts, self.rows["reference"].to_pylist(), self.metrics)
-        # A row's statistics add up over the seeds, so one bootstrap over the rows serves their mean.
-        self.scored = {
-            label: Scored(
-                {name: np.sum([self.by_run[run.id].statistics[name] for run in each], 0) for name in self.metrics}
-            )
-            for label, each in runs.items()
-        }
+        self.scored = {label: self._over_seeds(each) for label, each in runs.items()}
+
+    def _over_seeds(self, runs: list[Run]) -> Scored:
+        """A row's statistics add up over the seeds, so one resampling serves their mean."""
+        sums = {name: np.sum([self.by_run[run.id].statistics[name] for run in runs], 0) for name in self.metrics}
+        return Scored(sums, self.clusters.of_row)
 
     def shuffled_rouge_l(self, label: str) -> float:
         """Of the first seed's predictions, each given to another row. A model that ignores its input scores no more."""
@@ -106,7 +109,7 @@ def _length(outcome: _Outcome) -> tuple[Table, str]:
     lines = {
         label: list(enumerate(each["rouge_l"] for each in records if each["model"] == label)) for label in outcome.runs
     }
-    note = "Brackets hold 95% intervals over the test rows, and p is that of a paired bootstrap against SHE."
+    note = "Brackets hold 95% intervals, and p is that of a paired test against SHE."
     return Table(header, cells, records, note), line_figure(lines, "nodes in the graph", "ROUGE-L", present)
 
 
@@ -166,6 +169,8 @@ def write_results(folder: Path, name: str, runs: Runs) -> None:
     steps = {run.training()["planned_steps"] for each in runs.values() for run in each}
     length = f"{min(steps):,} steps each" if len(steps) == 1 else "each model at its own length"
     facts = f"{first[0].series}: {len(outcome.rows):,} test rows, {length}, seeds {', '.join(map(str, seeds))}."
+    if name not in ("convergence", "examples"):
+        facts += f" Intervals and tests resample {clusters_in_words(outcome.clusters.resampled)}."
     table = table._replace(note=f"{facts} {table.note}")
     with atomic_folder(folder) as scratch:
         write_text(scratch / "table.md", to_markdown(title, table))
@@ -173,5 +178,6 @@ def write_results(folder: Path, name: str, runs: Runs) -> None:
         write_text(scratch / "table.csv", to_csv(pa.Table.from_pylist(table.records)))
         write_text(scratch / "figure.svg", figure)
         run_ids = {label: [run.id for run in each] for label, each in runs.items()}
-        record = {"experiment": name, "seeds": seeds, "runs": run_ids, "rows": table.records}
+        record: dict[str, object] = {"experiment": name, "seeds": seeds, "runs": run_ids, "rows": table.records}
+        record["resampled"] = outcome.clusters.resampled
         write_record(scratch / "results.json", {"format_version": FORMAT_VERSION, **record})

@@ -41,7 +41,7 @@ def _settings(request: Request, variant: dict[str, Any]) -> Settings:
 
 
 def check_experiment(name: str, request: Request, seeds: Sequence[int]) -> None:
-    if fixed := {"model.name", "train.seed", "train.warm_start"} & flatten(request.settings).keys():
+    if fixed := {"model.name", "train.seed", "train.warm_start", "train.start_from"} & flatten(request.settings).keys():
         raise SheError(f"An experiment sets {min(fixed)} itself. Name its seeds with --seeds.")
     if request.preset == "best" or not seeds or len(set(seeds)) < len(seeds):
         raise SheError("An experiment needs the preset quick or paper, and seeds that differ.")

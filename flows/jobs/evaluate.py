@@ -10,6 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flows.jobs.calibrate import usage_of
+from flows.jobs.clusters import clusters_of
+from flows.jobs.code_keys import scoring_code
+from flows.jobs.cuts import cut_rows
+from flows.jobs.freshness import has_fresh_scores
 from flows.jobs.seen import seen_rows
 from flows.jobs.workspace import Run
 from schemas.dataset import Dataset
@@ -32,6 +36,7 @@ log = logging.getLogger("she")
 
 _SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "name", "code", "node_count"]
 _LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
+_COPIES_CHECKED = ["exact", "renamed"]
 
 
 def summarise(run: Run, rows: pa.RecordBatch, settings: Settings) -> tuple[list[Answer], float]:
@@ -81,25 +86,32 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
         model: [summary.text for summary in summaries],
         "name": name_summaries(rows["name"].to_pylist()),
     }
-    if trained_on := run.dataset():
+    is_own_data = dataset.manifest["digest"] == run.record["dataset"]["digest"]
+    trained_on = dataset if is_own_data else run.dataset()
+    if trained_on:
         systems["nearest"] = nearest_summaries(rows, lambda: read_split(trained_on, "train", NEAREST_COLUMNS))
     else:
         log.info("`nearest` is left out: the run's training data is no longer at %s.", run.dataset_path)
     seen = seen_rows([run], dataset, split)
     names = available_metrics()
-    scored = score_systems(systems, rows["reference"].to_pylist(), names)
+    clusters = clusters_of(rows, dataset.manifest["split_by"])
+    scored = score_systems(systems, rows["reference"].to_pylist(), names, clusters.of_row)
 
     languages = np.array(rows["language"].to_pylist())
     length_of_row, lengths = length_groups(rows["node_count"].to_numpy())
     confidences = np.array([summary.confidence for summary in summaries])
     metrics: Metrics = {
         "format_version": FORMAT_VERSION,
+        "key": scoring_code(),
         "run_id": run.id,
         "series": run.series,
         "model": model,
         "split": split,
         "rows": len(seen),
         "rows_unseen": int((~seen).sum()),
+        "copies_checked": _COPIES_CHECKED,
+        "resampled": clusters.resampled,
+        "cut": cut_rows(dataset, settings.model),
         "systems": {system: each.scores() for system, each in scored.items()},
         "systems_unseen": {system: each.on(~seen).scores() for system, each in scored.items()},
         "intervals": {system: each.intervals() for system, each in scored.items()},
@@ -130,7 +142,10 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
 
 
 def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = None, split: str = "test") -> Path:
-    """Scores the run, and returns the folder of the results: the run's own, unless the data or the settings differ."""
+    """Scores the run, and returns the folder of the results: the run's own, unless the data or the settings differ.
+
+    Stored scores are kept until the scoring changes or has more to offer, and for good once their dataset is gone.
+    """
     run.training()
     settings = settings or run.settings
     asked = settings.flat()
@@ -139,12 +154,16 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
     is_own = data == run.record["dataset"]["digest"] and settings == run.settings and split == "test"
     folder = run.path if is_own else run.path / "evaluations" / digest(data, asked, split)
     with run.workspace.lock(f"run-{run.id}", f"another job that is working on run {run.id}"):
-        if not (folder / "metrics.json").exists():
-            dataset = on or run.dataset()
-            if dataset is None:
+        if has_fresh_scores(run, folder):
+            return folder
+        dataset = on or run.dataset()
+        if dataset is None:
+            if not (folder / "metrics.json").exists():
                 raise SheError(f"The dataset at {run.dataset_path} was removed or replaced. Name one with --on.")
-            if not dataset.rows(split):
-                raise SheError(f"{dataset.path} has no {split} rows. Name another --split, or a dataset with --on.")
-            meteor_jar.start_early()
-            _evaluate(run, dataset, split, settings, folder)
+            log.warning("These are the stored scores: the dataset at %s was removed or replaced.", run.dataset_path)
+            return folder
+        if not dataset.rows(split):
+            raise SheError(f"{dataset.path} has no {split} rows. Name another --split, or a dataset with --on.")
+        meteor_jar.start_early()
+        _evaluate(run, dataset, split, settings, folder)
     return folder

@@ -1,21 +1,32 @@
 """Decides whether a run replaces its series' champion. The test rows play no part."""
 
+import filecmp
 import logging
 
+from flows.jobs.clusters import clusters_of
 from flows.jobs.series import Series
 from flows.jobs.workspace import Run
+from flows.reports.wording import clusters_in_words
 from schemas.errors import SheError
 from schemas.runs import Decision
 
 log = logging.getLogger("she")
 
-# A bootstrap over fewer rows finds differences that are not there.
+# A test over fewer rows finds differences that are not there.
 MIN_ROWS = 20
 
 
 def _held(champion: Run, reason: str) -> Decision:
     reason += " Promote it by hand with `she promote` if you wish."
     return {"outcome": "held", "reason": reason, "compared_with": champion.id, "rows": 0, "rouge_l": None}
+
+
+def _is_same_model(run: Run, champion: Run) -> bool:
+    if run.record["train_key"] != champion.record["train_key"] or run.settings.search != champion.settings.search:
+        return False
+    from she_model.stored import WEIGHTS  # It loads torch.
+
+    return filecmp.cmp(run.model_path / WEIGHTS, champion.model_path / WEIGHTS, shallow=False)
 
 
 def _compare(run: Run, champion: Run) -> Decision:
@@ -36,16 +47,21 @@ def _compare(run: Run, champion: Run) -> Decision:
         return _held(champion, "Published splits keep no rows aside for promotion.")
     if dataset is None:
         return _held(champion, "The run's dataset was removed or replaced before the comparison.")
-    rows = pa.concat_batches(list(read_split(dataset, "valid", [*READ_COLUMNS, "reference", "holdout"])))
+    rows = pa.concat_batches(
+        list(read_split(dataset, "valid", [*READ_COLUMNS, "reference", "holdout", "repo", "path"]))
+    )
     rows = rows.filter(rows["holdout"].to_numpy(zero_copy_only=False) & ~seen_rows([run, champion], dataset, "valid"))
     if (size := len(rows)) < MIN_ROWS:
         return _held(champion, f"Only {size} validation rows are kept aside, and a comparison needs {MIN_ROWS}.")
+    clusters = clusters_of(rows, dataset.manifest["split_by"])
+    if clusters.resampled["clusters"] == 1:
+        return _held(champion, "The validation rows that are kept aside all come from one file.")
     hardware = {key: value for key, value in run.settings.flat().items() if key.startswith("hardware.")}
     systems = {
         each.id: [summary.text for summary in summarise(each, rows, each.settings.updated(hardware))[0]]
         for each in (run, champion)
     }
-    scored = score_systems(systems, rows["reference"].to_pylist(), ["rouge_l"])
+    scored = score_systems(systems, rows["reference"].to_pylist(), ["rouge_l"], clusters.of_row)
     gap = scored[run.id].minus(scored[champion.id])["rouge_l"]
     significant, better = gap["p_value"] < limits.significance, gap["difference"] > 0
     verdict = ("Better than" if better else "Worse than") if significant else "Not distinguishable from"
@@ -53,7 +69,8 @@ def _compare(run: Run, champion: Run) -> Decision:
     return {
         "outcome": "promoted" if significant and better else "not promoted",
         "reason": f"{verdict} the champion: ROUGE-L {gap['difference']:+.1f} (95% interval {low:+.1f} to {high:+.1f}, "
-        f"p = {gap['p_value']:.3f}) on {size:,} validation rows that neither model trained on or was chosen by.",
+        f"p = {gap['p_value']:.3f}) on {size:,} validation rows that neither model trained on or was chosen by, "
+        f"resampling {clusters_in_words(clusters.resampled)}.",
         "compared_with": champion.id,
         "rows": size,
         "rouge_l": gap,
@@ -69,6 +86,10 @@ def consider_promotion(run: Run) -> Decision:
             if champion is None or champion.id == run.id:
                 reason = "It was promoted by hand." if champion else "It is the first run of its series."
                 decision = Decision(outcome="promoted", reason=reason, compared_with=None, rows=0, rouge_l=None)
+            elif _is_same_model(run, champion):
+                # Otherwise the old run would keep the title, and pruning would keep the text that its corpus has lost.
+                reason = "It has the champion's own weights and search, so it takes over the title."
+                decision = Decision(outcome="promoted", reason=reason, compared_with=champion.id, rows=0, rouge_l=None)
             else:
                 decision = _compare(run, champion)
             if decision["outcome"] == "promoted" and run.id not in record["champions"][-1:]:

@@ -2,9 +2,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from flows.jobs.code_keys import reporting_code
 from flows.jobs.config import to_toml
 from flows.jobs.graph import graph_of_row
 from flows.jobs.history import history
+from flows.jobs.repeat import how_to_repeat
 from flows.jobs.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.contents import Report
@@ -12,7 +14,8 @@ from flows.reports.graph_drawing import Graph
 from flows.reports.markdown import report_markdown
 from flows.reports.pages import index_page, report_page
 from flows.reports.spreadsheet import to_csv
-from schemas.files import remove_leftovers, write_record, write_text
+from schemas.files import digest, remove_leftovers, write_record, write_text
+from schemas.runs import Decision, Metrics
 
 _DRAWN_NODES = 24
 
@@ -31,6 +34,19 @@ def write_index(workspace: Workspace) -> Path:
     return workspace.path / "index.html"
 
 
+def _report_key(run: Run, metrics: Metrics, decision: Decision | None) -> str:
+    return digest(metrics, decision, how_to_repeat(run), reporting_code())
+
+
+def has_fresh_report(run: Run) -> bool:
+    """Whether the run's own report shows its present scores. The page is written last, and holds the key."""
+    page = run.path / "report.html"
+    if not (page.exists() and (run.path / "promotion.json").exists()):
+        return False
+    decision = Series(run.workspace, run.series).record()["decisions"].get(run.id)
+    return _report_key(run, run.metrics(), decision).encode() in page.read_bytes()
+
+
 def report(run: Run, folder: Path | None = None) -> Path:
     """Writes the reports on the results in `folder`, by default the run's own. Returns the page."""
     metrics, folder = run.metrics(None if folder == run.path else folder), folder or run.path
@@ -38,12 +54,15 @@ def report(run: Run, folder: Path | None = None) -> Path:
     series = Series(run.workspace, run.series).record()
     decision = series["decisions"].get(run.id) if folder == run.path else None
     contents = Report(
+        key=_report_key(run, metrics, decision),
         record=run.record,
         metrics=metrics,
         training=run.training(),
         decision=decision,
         champion=next(reversed(series["champions"]), None),
         config=to_toml(run.settings.updated({"search": metrics["search"], "data": metrics["dataset"]["settings"]})),
+        max_nodes=run.settings.model.max_nodes,
+        repeat=how_to_repeat(run),
         predictions=predictions,
         graph=_example_graph(predictions),
     )

@@ -13,6 +13,9 @@ from schemas.errors import SheError
 from schemas.files import FORMAT_VERSION, atomic_folder, read_record, remove_leftovers, write_record
 from schemas.runs import Decision
 
+# What can stand for a run's id.
+RUN_ALIASES = ("latest", "champion")
+
 
 class ChampionRecord(TypedDict):
     """`champion.json`"""

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
+from flows.jobs.freshness import has_fresh_scores
 from flows.jobs.preprocess import preprocess
 from flows.jobs.promote import consider_promotion
 from flows.jobs.publish import publish
-from flows.jobs.report import report, write_index
+from flows.jobs.report import has_fresh_report, report, write_index
 from flows.jobs.request import Request
 from flows.jobs.run_keys import run_for
 from flows.jobs.workspace import Run, Workspace
@@ -61,7 +62,7 @@ def _train(request: Request, before: Handover) -> Handover:
 
 def _evaluate(request: Request, before: Handover) -> Handover:
     run = Run(Workspace(request.workspace), before["run_id"])
-    if not run.is_evaluated:
+    if not has_fresh_scores(run, run.path):
         from flows.jobs.evaluate import evaluate
 
         evaluate(run)
@@ -71,7 +72,7 @@ def _evaluate(request: Request, before: Handover) -> Handover:
 
 def _report(request: Request, before: Handover) -> Handover:
     run = Run(Workspace(request.workspace), before["run_id"])
-    if (run.path / "report.html").exists() and (run.path / "promotion.json").exists():
+    if has_fresh_report(run):
         write_index(run.workspace)
     else:
         report(run)

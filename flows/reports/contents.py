@@ -1,17 +1,18 @@
 """What a report says, whichever format says it."""
 
-import shlex
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from flows.reports.graph_drawing import Graph
+from flows.reports.wording import clusters_in_words
 from schemas.progress import clock
-from schemas.runs import Decision, Metrics, RunRecord, TrainingRecord
+from schemas.runs import Cut, Decision, Metrics, RunRecord, TrainingRecord
 
 _SIGNIFICANCE = 0.05
 _FEW_ROWS = 200
+_FEW_CLUSTERS = 10
 _MANY_SEEN = 0.05
 _SPLIT_RULES = {
     "repository": "Test rows come from repositories that the model never saw.",
@@ -28,14 +29,24 @@ class Answer(NamedTuple):
     details: list[str]
 
 
+class Repeat(NamedTuple):
+    note: str
+    # Empty if the run cannot be repeated.
+    command: str
+
+
 @dataclass(frozen=True)
 class Report:
+    # A digest of what it was written from.
+    key: str
     record: RunRecord
     metrics: Metrics
     training: TrainingRecord
     decision: Decision | None
     champion: str | None
     config: str
+    max_nodes: int
+    repeat: Repeat
     predictions: pa.Table
     graph: Graph | None
 
@@ -60,35 +71,71 @@ class Report:
         details = [decision["reason"]]
         if decision["compared_with"]:
             details.append(f"The champion then was {decision['compared_with']}.")
+        if decision["outcome"] == "promoted" and decision["compared_with"] and not decision["rouge_l"]:
+            return Answer(question, "good", "The same model", details)
         if decision["outcome"] == "promoted":
             return Answer(question, "good", "Yes: promoted" if decision["compared_with"] else "First champion", details)
         if decision["outcome"] == "held":
             return Answer(question, "mixed", "Promotion held", details)
         return Answer(question, "bad", "No: not promoted", details)
 
+    @property
+    def _checked_edited_copies(self) -> bool:
+        return "edited" in self.metrics.get("copies_checked", [])
+
+    @property
+    def copy(self) -> str:
+        """What makes a row seen."""
+        return "exact, renamed or edited copy" if self._checked_edited_copies else "exact or renamed copy"
+
+    def resampling(self) -> str:
+        """A sentence on what the intervals and the tests resampled."""
+        resampled = self.metrics.get("resampled")
+        if resampled is None:
+            return "Intervals resample single rows, so they may be too narrow."
+        if resampled["clusters"] == 1:
+            return "One file alone gives no interval."
+        return f"Intervals resample {clusters_in_words(resampled)}."
+
+    def _overlap(self) -> str:
+        rows = self.metrics["rows"]
+        seen = rows - self.metrics["rows_unseen"]
+        if seen == rows:
+            return f"Every row has an {self.copy} in training."
+        if seen:
+            unseen = self.metrics["systems_unseen"][self.model]["rouge_l"]
+            found = f"{seen:,} of them ({seen / rows:.0%}) had an {self.copy} in training. The rest score {unseen:.1f}."
+        else:
+            found = f"No {self.copy} of any was found in training."
+        return found if self._checked_edited_copies else f"{found} Edited copies were not looked for."
+
     def _trust(self) -> Answer:
         metrics = self.metrics
-        rows, seen = metrics["rows"], metrics["rows"] - metrics["rows_unseen"]
+        rows = metrics["rows"]
         low, high = metrics["intervals"][self.model]["rouge_l"]
-        details = [f"On {rows:,} {metrics['split']} rows, the 95% interval of ROUGE-L is {low:.1f} to {high:.1f}."]
-        if not seen:
-            details.append("No row has a duplicate in training.")
-        elif seen < rows:
-            unseen = metrics["systems_unseen"][self.model]["rouge_l"]
-            details.append(
-                f"{seen:,} rows ({seen / rows:.0%}) have a duplicate in training. The rest score {unseen:.1f}."
-            )
-        else:
-            details.append("Every row has a duplicate in training.")
         own_data = metrics["dataset"]["digest"] == self.record["dataset"]["digest"]
-        details.append(_SPLIT_RULES[metrics["dataset"]["split_by"]] if own_data else "The rows are another corpus's.")
+        details = [
+            f"On {rows:,} {metrics['split']} rows, the 95% interval of ROUGE-L is {low:.1f} to {high:.1f}.",
+            self._overlap(),
+            self.resampling(),
+            _SPLIT_RULES[metrics["dataset"]["split_by"]] if own_data else "The rows are another corpus's.",
+        ]
         question = "Can the number be trusted?"
         if own_data and metrics["split"] != "test":
             return Answer(question, "bad", "No: these rows shaped the model", details)
-        if seen > _MANY_SEEN * rows:
+        if not metrics["rows_unseen"]:
+            return Answer(question, "bad", "No: the model has seen every row", details)
+        if rows - metrics["rows_unseen"] > _MANY_SEEN * rows:
             return Answer(question, "mixed", "Use the unseen rows", details)
         if rows < _FEW_ROWS:
             return Answer(question, "mixed", "Only roughly: few rows", details)
+        if not self._checked_edited_copies:
+            return Answer(question, "mixed", "Not checked for edited copies", details)
+        resampled = metrics["resampled"]
+        if resampled["clusters"] < _FEW_CLUSTERS:
+            return Answer(question, "mixed", f"Only roughly: {clusters_in_words(resampled)}", details)
+        if metrics["dataset"]["split_by"] == "repository" and resampled["unit"] != "repository":
+            return Answer(question, "mixed", "Only for this one repository", details)
         return Answer(question, "good", f"Yes, to ±{(high - low) / 2:.1f}", details)
 
     def answers(self) -> list[Answer]:
@@ -118,9 +165,9 @@ class Report:
             ),
         ]
 
-    def command(self) -> str:
-        sources = list(dict.fromkeys(source["source"] for source in self.record["dataset"]["sources"]))
-        steps = str(self.training["planned_steps"])
-        return shlex.join(
-            ["she", "run", *sources, "--name", self.record["series"], "--config", "config.toml", "--steps", steps]
-        )
+    def cut(self) -> Cut:
+        """Scores that don't record it tell it only for their own split."""
+        if "cut" in self.metrics:
+            return self.metrics["cut"]
+        longer = int((self.predictions["node_count"].to_numpy() > self.max_nodes).sum())
+        return {"limit": self.max_nodes, "unit": "nodes", "rows": {self.metrics["split"]: longer}}

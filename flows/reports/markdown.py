@@ -1,3 +1,5 @@
+import textwrap
+
 from flows.reports.contents import Report
 from schemas.markdown import table, text
 from schemas.runs import Intervals, Scores
@@ -27,7 +29,7 @@ def report_markdown(report: Report) -> str:
         sections += ["## Keeping the most confident summaries", table(confidence[0], confidence[1:])]
     samples = report.predictions[:: max(1, len(report.predictions) // _SAMPLES)][:_SAMPLES].to_pylist()
     sections += [
-        "Brackets hold 95% intervals.",
+        f"Brackets hold 95% intervals. {report.resampling()}",
         table(
             ["Metric", "Signature"], [[metrics["labels"][name], each] for name, each in metrics["signatures"].items()]
         ),
@@ -42,6 +44,8 @@ def report_markdown(report: Report) -> str:
             ["Function", "Reference", report.model], [[r["function"], r["reference"], r[report.model]] for r in samples]
         ),
         "## Repeating the run",
-        text(report.command()),
+        text(report.repeat.note),
     ]
+    if report.repeat.command:
+        sections.append(textwrap.indent(report.repeat.command, "    "))
     return "\n\n".join(sections) + "\n"

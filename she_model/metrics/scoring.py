@@ -1,4 +1,8 @@
-"""Scores, their intervals, and paired tests, all from the statistics of each sentence."""
+"""Scores, their intervals, and paired tests, all from the statistics of each sentence.
+
+Rows of one cluster, such as a file, are not independent, so we resample whole clusters. A bootstrap of a few clusters
+gives intervals that are far too narrow. The jackknife, which leaves each out in turn, holds with Student's t.
+"""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
 
 from schemas.runs import Difference
 from she_model.metrics import meteor_jar
@@ -24,16 +29,46 @@ METRICS = {
     "meteor_1_5": meteor_jar.METEOR_1_5,
 }
 WITHOUT_JAR = [name for name in METRICS if name != "meteor_1_5"]
-RESAMPLES = 1000
-_RESAMPLES_AT_ONCE = 100
+# Further out, the tails of the t distribution say more than the data can.
+_SMALLEST_P_VALUE = 0.001
 
 
 def available_metrics() -> list[str]:
     return WITHOUT_JAR if meteor_jar.why_unavailable() else list(METRICS)
 
 
-def _interval(samples: Floats) -> list[float]:
-    return [float(bound) for bound in np.percentile(samples, [2.5, 97.5])]
+@dataclass(frozen=True)
+class _Estimate:
+    """A score, or a difference of scores."""
+
+    value: float
+    # The same without each cluster in turn. It is empty where there is only one.
+    replicates: Floats
+    degrees_of_freedom: float
+
+    @property
+    def standard_error(self) -> float:
+        count = len(self.replicates)
+        return float(np.sqrt((count - 1) / count * np.square(self.replicates - self.value).sum()))
+
+    def interval(self, lowest: float, highest: float) -> list[float]:
+        if not len(self.replicates):
+            return [lowest, highest]
+        margin = stdtrit(self.degrees_of_freedom, 0.975) * self.standard_error
+        return [float(bound) for bound in np.clip([self.value - margin, self.value + margin], lowest, highest)]
+
+    def p_value(self) -> float:
+        """Two-sided, against a true value of zero."""
+        if not len(self.replicates) or self.value == 0:
+            return 1.0
+        t = abs(self.value) / self.standard_error if self.standard_error else np.inf
+        return max(_SMALLEST_P_VALUE, 2 * float(stdtr(self.degrees_of_freedom, -t)))
+
+
+def _degrees_of_freedom(sizes: NDArray[np.int64]) -> float:
+    """Clusters of unequal sizes count as fewer."""
+    effective_clusters = float(sizes.sum() ** 2 / np.square(sizes).sum())
+    return min(len(sizes) - 1, effective_clusters)
 
 
 @dataclass(frozen=True)
@@ -41,45 +76,52 @@ class Scored:
     """One system's statistics, by metric."""
 
     statistics: Mapping[str, Floats]
+    # A number for each row, which the rows of one cluster share. By default each row stands alone.
+    clusters: NDArray[np.int64] | None = None
 
     def on(self, rows: NDArray[np.bool_]) -> "Scored":
-        return Scored({name: values[rows] for name, values in self.statistics.items() if rows.any()})
+        statistics = {name: values[rows] for name, values in self.statistics.items() if rows.any()}
+        return Scored(statistics, None if self.clusters is None else self.clusters[rows])
 
     def scores(self) -> dict[str, float]:
         return {name: 100 * float(METRICS[name].finish(values.sum(0))) for name, values in self.statistics.items()}
 
     @cached_property
-    def _resampled(self) -> dict[str, Floats]:
-        """The seed is fixed, so systems with the same rows get the same draws, which pairs them."""
-        random = np.random.default_rng(0)
-        samples: dict[str, list[Floats]] = {name: [] for name in self.statistics}
-        size = min(map(len, self.statistics.values()), default=0)
-        for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE if size else 0):
-            draws = random.integers(size, size=(_RESAMPLES_AT_ONCE, size))
-            times = np.array([np.bincount(draw, minlength=size) for draw in draws], np.float64)
-            for name, values in self.statistics.items():
-                samples[name].append(100 * METRICS[name].finish(times @ values))
-        return {name: np.concatenate(parts) for name, parts in samples.items()}
+    def _estimates(self) -> dict[str, _Estimate]:
+        estimates = {}
+        for name, score in self.scores().items():
+            values = self.statistics[name]
+            clusters = np.arange(len(values)) if self.clusters is None else self.clusters
+            _, cluster_of_row, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+            sums = np.zeros((len(sizes), values.shape[1]))
+            np.add.at(sums, cluster_of_row, values)
+            replicates = 100 * METRICS[name].finish(values.sum(0) - sums) if len(sizes) > 1 else np.zeros(0)
+            estimates[name] = _Estimate(score, replicates, _degrees_of_freedom(sizes))
+        return estimates
 
     def intervals(self) -> dict[str, list[float]]:
-        return {name: _interval(samples) for name, samples in self._resampled.items()}
+        """The 95% interval of each score. One cluster alone allows any score."""
+        return {name: estimate.interval(0.0, 100.0) for name, estimate in self._estimates.items()}
 
     def minus(self, other: "Scored") -> dict[str, Difference]:
-        ours, theirs, their_samples = self.scores(), other.scores(), other._resampled
+        """A paired test against another system, on the same rows."""
         differences: dict[str, Difference] = {}
-        for name, samples in self._resampled.items():
-            gaps = samples - their_samples[name]
-            against = min((gaps <= 0).sum(), (gaps >= 0).sum())
+        for name, ours in self._estimates.items():
+            theirs = other._estimates[name]
+            gap = _Estimate(ours.value - theirs.value, ours.replicates - theirs.replicates, ours.degrees_of_freedom)
             differences[name] = {
-                "difference": ours[name] - theirs[name],
-                "interval": _interval(gaps),
-                "p_value": min(1.0, 2 * float(against + 1) / (RESAMPLES + 1)),
+                "difference": gap.value,
+                "interval": gap.interval(-100.0, 100.0),
+                "p_value": gap.p_value(),
             }
         return differences
 
 
 def score_systems(
-    systems: Mapping[str, Sequence[str]], references: Sequence[str], metrics: Sequence[str]
+    systems: Mapping[str, Sequence[str]],
+    references: Sequence[str],
+    metrics: Sequence[str],
+    clusters: NDArray[np.int64] | None = None,
 ) -> dict[str, Scored]:
     """All systems go through each metric together, since the jar takes seconds to start. It works beside the others."""
     predictions = [prediction for system in systems.values() for prediction in system]
@@ -91,4 +133,6 @@ def score_systems(
         in_java = {name: pool.submit(statistics, name) for name in metrics if name not in WITHOUT_JAR}
         apart = {name: statistics(name) for name in metrics if name not in in_java}
         apart |= {name: result.result() for name, result in in_java.items()}
-    return {system: Scored({name: apart[name][index] for name in apart}) for index, system in enumerate(systems)}
+    return {
+        system: Scored({name: apart[name][index] for name in apart}, clusters) for index, system in enumerate(systems)
+    }

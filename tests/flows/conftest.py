@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from flows.cli import main
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES
 from flows.jobs.workspace import Run, Workspace
@@ -22,5 +25,22 @@ def run_stages():
             for stage in STAGES.values():
                 handover = stage(request, handover)
         return Run(Workspace(request.workspace), handover["run_id"])
+
+    return run
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs `she` in this process, without the Meteor jar. Returns its output, or its error if one is expected."""
+    monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
+    monkeypatch.setattr("flows.cli._log_to_stderr", lambda _: None)
+
+    def run(*arguments, status=0):
+        returned = main(list(map(str, arguments)))
+        output = capsys.readouterr()
+        assert returned == status, output.err
+        if status:
+            return output.err
+        return json.loads(output.out) if "--json" in arguments else output.out
 
     return run

@@ -10,11 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from flows.cli import main
 from flows.jobs import run_keys
 from flows.jobs.history import history
 from flows.jobs.series import Series
-from she_model.metrics import meteor_jar
 from she_model.stored import Model
 from tests.support import build, rows_of, write_corpus, write_files
 
@@ -28,19 +26,11 @@ def three_runs(tmp_path_factory, run_stages):
 
 
 @pytest.fixture
-def command(capsys, three_runs, tmp_path, monkeypatch):
+def command(cli, three_runs, tmp_path, monkeypatch):
     """Runs `she` on a copy of that workspace, which also shows that a workspace can be moved."""
     shutil.copytree(three_runs[0].workspace.path, tmp_path / "she-workspace")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
-    monkeypatch.setattr("flows.cli._log_to_stderr", lambda _: None)
-
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status
-        output = capsys.readouterr()
-        return output.err if status else json.loads(output.out) if "--json" in arguments else output.out
-
-    return run
+    return cli
 
 
 def decision_on(run):
@@ -80,7 +70,7 @@ def test_each_stage_is_keyed_on_content(tmp_path, run_stages, monkeypatch):
     source = write_corpus(tmp_path / "source")
     first = run_stages(tmp_path, source, train__steps=2)
     written = {file: file.stat().st_mtime_ns for file in first.path.rglob("*")}
-    write_files(write_corpus(source), {"new.py": "def bare(): return 1"})
+    write_corpus(source)
     assert run_stages(tmp_path, source, train__steps=2) == first
     assert written == {file: file.stat().st_mtime_ns for file in first.path.rglob("*")}
 
@@ -90,7 +80,7 @@ def test_each_stage_is_keyed_on_content(tmp_path, run_stages, monkeypatch):
     assert run_stages(tmp_path, source, train__steps=2).is_evaluated
     assert written[first.model_path] == first.model_path.stat().st_mtime_ns
 
-    monkeypatch.setattr(run_keys, "code_digest", lambda *_: "a new release")
+    monkeypatch.setattr(run_keys, "training_code", lambda: "a new release")
     assert run_stages(tmp_path, source, train__steps=2).training() != first.training()
     assert len(first.workspace.runs()) == 3
 

@@ -53,6 +53,14 @@ def test_a_single_module_can_be_named():
     assert code_digest("schemas.files") == code_digest("schemas/files.py") != code_digest("schemas.words")
 
 
+def test_modules_can_be_left_out(digest_of):
+    digests = set()
+    for source in ("x = 1", "x = 2"):
+        digest_of(source)
+        digests.add(code_digest("digested", without=["digested.other"]))
+    assert len(digests) == 1
+
+
 @pytest.mark.parametrize("name", ["shemas", "schemas.missing", "schemas/missing.py"])
 def test_a_name_that_does_not_exist_is_refused(name):
     with pytest.raises(ModuleNotFoundError):

@@ -1,0 +1,41 @@
+"""The command that repeats a run. It names the stored dataset, since sources change and may be private folders."""
+
+import shlex
+from pathlib import Path
+
+from flows.jobs.workspace import DEFAULT_WORKSPACE, Run
+from flows.reports.contents import Repeat
+
+
+def _shell_path(path: Path, folder: Path) -> str:
+    """The path for a shell in `folder`. It never spells out the home folder, since reports are shared."""
+    home = Path.home().resolve()
+    roots = [root for root in (folder, home) if path.is_relative_to(root)]
+    if not roots:
+        return shlex.quote(str(path))
+    root = max(roots, key=lambda root: len(root.parts))
+    below = shlex.quote(path.relative_to(root).as_posix())
+    if root != folder:
+        return f"~/{below}"
+    return f"./{below}" if below.lstrip("'").startswith("-") else below
+
+
+def how_to_repeat(run: Run) -> Repeat:
+    parent = run.record["parent"]
+    if run.dataset() is None:
+        return Repeat("Its dataset was removed or replaced, so this run cannot be repeated exactly.", "")
+    if parent and not Run(run.workspace, parent).is_trained:
+        return Repeat(f"It began from run {parent}, which was removed, so it cannot be repeated exactly.", "")
+
+    folder = run.workspace.path.parent
+    words = ["she train", _shell_path(run.dataset_path, folder)]
+    if run.workspace.path.name != DEFAULT_WORKSPACE:
+        words += ["--workspace", _shell_path(run.workspace.path, folder)]
+    words += ["--config", _shell_path(run.path / "config.toml", folder)]
+    words += ["--steps", str(run.training()["planned_steps"])]
+    if parent:
+        words += ["--from", parent]
+    elif run.settings.train.warm_start:  # There was no champion then.
+        words += ["--set", "train.warm_start=false"]
+    words.append("--evaluate")
+    return Repeat("In the folder that holds the workspace, this trains on the same rows again:", " ".join(words))

@@ -1,0 +1,20 @@
+"""Phrases that reports, tables and decisions share."""
+
+from schemas.runs import Resampled
+
+_PLURALS = {"file": "files", "repository": "repositories", "row": "rows"}
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun if number == 1 else _PLURALS[noun]}"
+
+
+def clusters_in_words(resampled: Resampled) -> str:
+    """Such as `12 repositories`, or `3 files and 40 rows of no known file`."""
+    lone_rows = resampled["lone_rows"]
+    parts = []
+    if resampled["clusters"] > lone_rows:
+        parts.append(_counted(resampled["clusters"] - lone_rows, resampled["unit"]))
+    if lone_rows:
+        parts.append(f"{_counted(lone_rows, 'row')} of no known file")
+    return " and ".join(parts)
