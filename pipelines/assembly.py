@@ -1,4 +1,4 @@
-"""From the decisions to a dataset's folder: the orders for its shards, its rejections and its counts."""
+"""From the decisions to a dataset's folder: the orders for its shards, its rejections, its counts and its digests."""
 
 import hashlib
 import json
@@ -9,11 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipelines.database import Database
+from pipelines.keys import KEY_VERSION
 from pipelines.shards import SHARD_ROWS, ShardOrder
-from pipelines.splits import Database
 from schemas.dataset import SPLITS, Counts, SplitRecord
-from schemas.graph import MAX_NODES
+from schemas.files import code_digest, digest
+from schemas.graph import EDGE_TYPES, MAX_NODES, NODE_TYPES
 from schemas.parquet import WRITING
+
+_ROWS_AT_ONCE = 100_000
+_KEPT_IN_ORDER = "kept order by split_order(split), seq"
+_REJECTIONS_IN_ORDER = "rejections order by seq, repo, path"
 
 
 def count_rows(database: Database) -> Counts:
@@ -22,9 +28,9 @@ def count_rows(database: Database) -> Counts:
     return {"read": kept + sum(rejected.values()), "kept": kept, "rejected": rejected}
 
 
-def order_shards(database: Database, plans: Path, stage: Path) -> tuple[list[ShardOrder], str]:
-    """An order for each shard, with a target inside the dataset, and a digest of what a model would learn from them."""
-    orders, content = [], hashlib.sha256()
+def order_shards(database: Database, plans: Path, stage: Path) -> list[ShardOrder]:
+    """An order for each shard, with a target inside the dataset."""
+    orders = []
     for split in SPLITS:
         columns = "shard, row, id, line, duplicate, holdout"
         rows = database.sql(f"select {columns} from kept where split = '{split}' order by seq")
@@ -32,14 +38,35 @@ def order_shards(database: Database, plans: Path, stage: Path) -> tuple[list[Sha
             order = ShardOrder(plans / f"{split}-{number}.arrow", stage, Path(split, f"part-{number:05}.parquet"))
             with pa.ipc.new_file(str(order.plan), plan.schema) as writer:
                 writer.write_batch(plan)
-            content.update(f"{split}{plan['id'].to_pylist()}{plan['holdout'].true_count}".encode())
             orders.append(order)
-    return orders, content.hexdigest()[:16]
+    return orders
+
+
+def _digest_of(database: Database, columns: str, rows: str) -> str:
+    """Of these columns of the rows, in their order."""
+    content = hashlib.sha256()
+    lines = database.sql(f"select concat_ws(chr(31), {columns}) || chr(30) as line from {rows}")
+    for batch in lines.to_arrow_reader(_ROWS_AT_ONCE):
+        content.update("".join(batch["line"].to_pylist()).encode())
+    return content.hexdigest()
+
+
+def rows_digest(database: Database) -> str:
+    """Covers all that a model may read: the rows, their order and their splits, without raw comments and lines."""
+    rows = _digest_of(database, "split, id, holdout, rows_key", _KEPT_IN_ORDER)
+    # Edges and sketches are derived from the other columns.
+    return digest(rows, NODE_TYPES, EDGE_TYPES, code_digest("schemas.edges"), KEY_VERSION)
+
+
+def remainder_digest(database: Database) -> str:
+    """Covers every stored column that `rows_digest` does not, and the rejections."""
+    rows = _digest_of(database, "line, duplicate, comment_key", _KEPT_IN_ORDER)
+    return digest(rows, _digest_of(database, "repo, path, line, name, reason", _REJECTIONS_IN_ORDER))
 
 
 def write_rejections(database: Database, dataset: Path) -> None:
     (dataset / "rejected").mkdir()
-    rows = database.sql("select * exclude (seq) from rejections order by seq, repo, path").to_arrow_reader(100_000)
+    rows = database.sql(f"select * exclude (seq) from {_REJECTIONS_IN_ORDER}").to_arrow_reader(_ROWS_AT_ONCE)
     with pq.ParquetWriter(dataset / "rejected" / "part-00000.parquet", rows.schema, **WRITING) as writer:
         for batch in rows:
             writer.write_batch(batch)

@@ -3,18 +3,24 @@
 import importlib.metadata
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
 
-from pipelines import assembly, splits, staging
+from pipelines import assembly, duplicates, splits, staging
 from pipelines.card import dataset_card
+from pipelines.database import Database, load_entries, open_database
 from pipelines.guard import release_children
+from pipelines.keys import KEY_VERSION
+from pipelines.ledger import Ledger
+from pipelines.rekeying import record_under_new_keys
 from pipelines.shards import write_shard
 from pipelines.sources.contents import contents_of
 from pipelines.sources.locations import public_name
+from pipelines.staging import Runner
 from pipelines.units import Corpus, add_units
 from schemas.dataset import MANIFEST, SPLITS, Counts, Dataset, Manifest, SourceRecord
 from schemas.errors import SheError
@@ -25,16 +31,15 @@ from schemas.settings import DataSettings
 log = logging.getLogger("she")
 
 
-class Runner(Protocol):
-    @property
-    def workers(self) -> int: ...
-
-    def for_each(self, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None: ...
+@cache
+def _parsing_libraries() -> list[str]:
+    installed = importlib.metadata.distributions()
+    return sorted(f"{each.name} {each.version}" for each in installed if each.name.startswith(("tree", "rensa")))
 
 
 def _parser_version() -> str:
-    grammars = [f"{each.name} {each.version}" for each in importlib.metadata.distributions()]
-    return digest(code_digest("schemas", "pipelines"), sorted(g for g in grammars if g.lower().startswith("tree")))
+    """A digest of all that decides what a file is parsed into."""
+    return digest(code_digest("schemas", "pipelines"), _parsing_libraries(), sys.version_info[:2])
 
 
 @contextmanager
@@ -62,9 +67,7 @@ def _stage_corpus(
     new = [unit for key, unit in units.items() if key not in staged]
     log.info("Parsing %s of %s files or ranges of rows.", f"{len(new):,}", f"{len(units):,}")
     runner.for_each(staging.stage_batch, staging.batches_of(new, stage, runner.workers), "parsing")
-    for keys, held in shards.items():
-        if held.isdisjoint(units):
-            staging.discard(keys)
+    staging.keep_only(stage, shards, set(units))
     return corpus, [each.record for each in contents], sorted(stage.glob("*.keys"))
 
 
@@ -91,39 +94,70 @@ def _finished(folder: Path) -> Dataset | None:
     return dataset
 
 
+def _decide(database: Database, ledger: Ledger) -> str:
+    """Defines `kept` and `rejections`. Returns the unit of splitting."""
+    ledger.load(database)
+    duplicates.find_copies(database)
+    split_by = splits.assign_splits(database)
+    duplicates.drop_copies(database)
+    splits.record_splits(database, ledger, split_by)
+    return split_by
+
+
 def build_dataset(
     sources: Sequence[str],
     settings: DataSettings,
     series: Path,
     runner: Runner,
     destination: Path | None = None,
+    earlier_datasets: Iterable[Path] = (),
 ) -> Dataset:
-    """`series` is the folder with the ledger and the caches. Without a `destination`, it keeps the dataset too."""
-    version = _parser_version()
-    stage = series / "stage" / version
+    """`series` is the folder with the ledger and the caches. Without a `destination`, it keeps the dataset too.
+
+    `earlier_datasets` are those of the series that lie elsewhere. They are read only when the keys have changed.
+    """
+    ledger = Ledger(series)
+    stage = series / "stage" / _parser_version()
     for stale in set((series / "stage").glob("*")) - {stage}:
         shutil.rmtree(stale)
+
     with _scratch_folder(series / "scratch") as scratch:
+        if ledger.has_older_keys():
+            folders = {*series.glob("datasets/[!.]*"), *earlier_datasets, destination or series}
+            stored = sorted(folder for folder in folders if (folder / MANIFEST).exists())
+            record_under_new_keys(ledger, stored, scratch, runner)
+
         corpus, records, key_files = _stage_corpus(sources, settings, stage, scratch, series / "downloads", runner)
-        with splits.open_database(scratch, runner.workers) as database:
-            split_by = splits.decide(database, corpus, key_files, series / "ledger")
+        with open_database(scratch / "keys.duckdb", runner.workers) as database:
+            load_entries(database, corpus, key_files)
+            split_by = _decide(database, ledger)
             counts = assembly.count_rows(database)
             _require_rows(counts)
-            orders, content = assembly.order_shards(database, scratch, stage)
-            content = digest(content, version)
+
+            public_settings = asdict(settings) | {"exclude_corpus": list(map(public_name, settings.exclude_corpus))}
+            # A commit that changes nothing stored makes no new dataset.
+            without_revisions = [{**record, "revision": None} for record in records]
+            rows_digest = assembly.rows_digest(database)
+            whole_digest = digest(
+                rows_digest, assembly.remainder_digest(database), public_settings, without_revisions, split_by
+            )
             if destination is None:
-                destination = series / "datasets" / content
+                destination = series / "datasets" / whole_digest
                 if dataset := _finished(destination):
                     return dataset
+
             with atomic_folder(destination) as folder:
+                orders = assembly.order_shards(database, scratch, stage)
                 orders = [order._replace(target=folder / order.target) for order in orders]
                 runner.for_each(write_shard, orders, "writing")
                 assembly.write_rejections(database, folder)
                 manifest: Manifest = {
                     "format_version": FORMAT_VERSION,
-                    "digest": content,
+                    "digest": whole_digest,
+                    "rows_digest": rows_digest,
+                    "key_version": KEY_VERSION,
                     "series": series.name,
-                    "settings": asdict(settings) | {"exclude_corpus": list(map(public_name, settings.exclude_corpus))},
+                    "settings": public_settings,
                     "sources": records,
                     "split_by": split_by,
                     "node_types": NODE_TYPES,
@@ -134,3 +168,11 @@ def build_dataset(
                 write_text(folder / "README.md", dataset_card(manifest))
                 write_record(folder / MANIFEST, manifest)
     return Dataset.open(destination)
+
+
+def clear_caches(series: Path) -> None:
+    """Removes the downloads, and all that is cached of code that the latest job did not read."""
+    for folder in ("downloads", "scratch"):
+        shutil.rmtree(series / folder, ignore_errors=True)
+    for stage in series.glob("stage/*"):
+        staging.compact(stage)

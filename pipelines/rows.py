@@ -154,7 +154,7 @@ def read_record(record: Record) -> Iterator[Outcome]:
         summary = summary_of(comment)
     columns = function_columns(lone_function(code, language), language)
     owner, _, name = record.name.rpartition(".")
-    columns |= {"name": columns["name"] or name, "class_name": columns["class_name"] or owner}
+    columns |= {"name": columns["name"] or name, "class_name": record.class_name or columns["class_name"] or owner}
     yield Outcome(0, columns["name"], columns=_documented(columns, comment, summary, record.reference))
 
 

@@ -5,17 +5,22 @@ A staged shard is `NAME.arrow`, the rows, and `NAME.keys`, a small Parquet table
 
 import gc
 import json
-from collections.abc import Iterator
+import marshal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
 
 from pipelines.guard import Guard, guarded
 from pipelines.keys import key_of
 from pipelines.languages.catalogue import language_of_file
 from pipelines.rejection import Rejected
 from pipelines.rows import Outcome, Record, read_record, read_source, to_arrow
+from pipelines.sketches import sketch_of
 from pipelines.units import Unit, unit_key
 from schemas.errors import SheError, TransientError
 from schemas.files import atomic_file, remove_leftovers
@@ -24,6 +29,7 @@ from schemas.parquet import DAMAGE, read_table, write_table
 BLOCK_ROWS = 256
 _BATCH_BYTES = (200_000, 4_000_000)
 _BATCHES_PER_WORKER = 12
+_UNITS_IN_USE = "in-use.parquet"
 
 # Each unit has one entry with the ordinal -1, so that a file without functions is known to be done.
 KEYS = pa.schema(
@@ -44,8 +50,20 @@ KEYS = pa.schema(
         "near_key": pa.int64(),
         "repo_key": pa.int64(),
         "file_key": pa.int64(),
+        "sketch": pa.binary(),
+        "published_holdout": pa.bool_(),
+        # Hashes of all that a model may read of the row, and of its raw comment.
+        "rows_key": pa.int64(),
+        "comment_key": pa.int64(),
     }
 )
+
+
+class Runner(Protocol):
+    @property
+    def workers(self) -> int: ...
+
+    def for_each(self, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None: ...
 
 
 class StagingBatch(NamedTuple):
@@ -113,42 +131,112 @@ def _outcomes(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Outcome]]:
             yield record, outcome
 
 
-def _stage(guard: Guard, batch: StagingBatch) -> None:
-    # Parsing makes no cycles, and the collector's passes over the growing lists would cost a sixth of its time.
-    gc.disable()
-    gc.collect(0)
-    shard = key_of(*(str(unit.key) for unit in batch.units))
-    keys: list[dict[str, Any]] = []
-    pending: list[dict[str, Any]] = []
-    blocks: list[pa.RecordBatch] = []
-    for unit in batch.units:
-        keys.append({"shard": shard, "unit": unit.key, "ordinal": -1})
-        for ordinal, (record, outcome) in enumerate(_outcomes(guard, unit)):
-            entry = {"shard": shard, "unit": unit.key, "ordinal": ordinal, "repo": record.repo, "line": outcome.line}
-            entry |= {"path": unit.path, "name": outcome.name, "reason": outcome.reason}
-            keys.append(entry)
-            if row := outcome.columns:
-                entry |= {name: row[name] for name in ("id", "language", "exact_key", "near_key")}
-                entry |= {
-                    "row": len(blocks) * BLOCK_ROWS + len(pending),
-                    "published": record.split,
-                    "repo_key": key_of(record.repo),
-                    # A row from no known file is a file of its own.
-                    "file_key": key_of(record.repo, record.path) if record.path else row["near_key"],
-                }
-                pending.append(row | {"repo": record.repo, "path": record.path or unit.path})
-                if len(pending) == BLOCK_ROWS:
-                    blocks.append(to_arrow(pending))
-                    pending = []
-    blocks += [to_arrow(pending)] if pending else []
-    path = rows_path(batch.stage, shard)
+def _keys_of(row: dict[str, Any], record: Record) -> dict[str, Any]:
+    """What duplicates, splits and the dataset's digest are decided by."""
+    # Version 2 of marshal writes equal values alike, however they are shared in memory.
+    readable = marshal.dumps([value for name, value in row.items() if name != "comment"], 2)
+    return {
+        "id": row["id"],
+        "language": row["language"],
+        "exact_key": row["exact_key"],
+        "near_key": row["near_key"],
+        "sketch": sketch_of(row["code"], row["reference"]),
+        "published": record.split,
+        "published_holdout": record.holdout,
+        "repo_key": key_of(record.repo),
+        # A row from no known file is a file of its own.
+        "file_key": key_of(record.repo, record.path) if record.path else row["near_key"],
+        "rows_key": xxhash.xxh3_64_intdigest(readable) >> 1,
+        "comment_key": key_of(row["comment"]),
+    }
+
+
+def _write_shard(stage: Path, shard: int, keys: pa.Table, blocks: list[pa.RecordBatch]) -> None:
+    path = rows_path(stage, shard)
     if blocks:
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with atomic_file(path) as scratch, pa.ipc.new_file(str(scratch), blocks[0].schema, options=options) as writer:
             for block in blocks:
                 writer.write_batch(block)
-    write_table(path.with_suffix(".keys"), pa.Table.from_pylist(keys, KEYS))
+    write_table(path.with_suffix(".keys"), keys)
+
+
+def _stage(guard: Guard, batch: StagingBatch) -> None:
+    # Parsing makes no cycles, and the collector's passes over the growing lists would cost a sixth of its time.
+    gc.disable()
+    gc.collect(0)
+    shard = key_of(*(str(unit.key) for unit in batch.units))
+    entries: list[dict[str, Any]] = []
+    pending: list[dict[str, Any]] = []
+    blocks: list[pa.RecordBatch] = []
+    for unit in batch.units:
+        entries.append({"shard": shard, "unit": unit.key, "ordinal": -1})
+        for ordinal, (record, outcome) in enumerate(_outcomes(guard, unit)):
+            entry = {
+                "shard": shard,
+                "unit": unit.key,
+                "ordinal": ordinal,
+                "repo": record.repo,
+                "path": unit.path,
+                "line": outcome.line,
+                "name": outcome.name,
+                "reason": outcome.reason,
+            }
+            entries.append(entry)
+            if not outcome.columns:
+                continue
+            row = outcome.columns | {"repo": record.repo, "path": record.path or unit.path}
+            entry |= _keys_of(row, record)
+            entry["row"] = len(blocks) * BLOCK_ROWS + len(pending)
+            pending.append(row)
+            if len(pending) == BLOCK_ROWS:
+                blocks.append(to_arrow(pending))
+                pending = []
+    if pending:
+        blocks.append(to_arrow(pending))
+    _write_shard(batch.stage, shard, pa.Table.from_pylist(entries, KEYS), blocks)
 
 
 def stage_batch(batch: StagingBatch) -> None:
     guarded(_stage, batch)
+
+
+def keep_only(stage: Path, shards: dict[Path, set[int]], units: set[int]) -> None:
+    """Drops the shards that hold none of these units, and notes the units for `compact`."""
+    for keys, held in shards.items():
+        if held.isdisjoint(units):
+            discard(keys)
+    write_table(stage / _UNITS_IN_USE, pa.table({"unit": pa.array(units, pa.int64())}))
+
+
+def _rewrite(keys_file: Path, units: set[int]) -> None:
+    """Replaces a shard by one with only these of its units."""
+    keys = read_table(keys_file, "")
+    keys = keys.filter(pc.is_in(keys["unit"], pa.array(units, pa.int64())))
+    old_rows = keys["row"].drop_null()
+    blocks = []
+    if len(old_rows):
+        rows = pa.ipc.open_file(keys_file.with_suffix(".arrow").read_bytes()).read_all()
+        blocks = rows.take(old_rows).combine_chunks().to_batches(BLOCK_ROWS)
+    shard = key_of(keys_file.name, *map(str, sorted(units)))
+    changes = {"shard": pa.repeat(shard, len(keys)), "row": pc.index_in(keys["row"], old_rows)}
+    keys = pa.table({name: changes.get(name, keys[name]) for name in KEYS.names}, KEYS)
+    _write_shard(keys_file.parent, shard, keys, blocks)
+
+
+def compact(stage: Path) -> None:
+    """Removes all that is cached of files and rows that the latest job did not read."""
+    try:
+        in_use = set(read_table(stage / _UNITS_IN_USE, "")["unit"].to_pylist())
+    except SheError:
+        in_use = set()
+    for keys, held in staged_units(stage).items():
+        if held <= in_use:
+            continue
+        if held & in_use:
+            with suppress(*DAMAGE):  # Its units are then parsed again.
+                _rewrite(keys, held & in_use)
+        discard(keys)
+    for rows in stage.glob("*.arrow"):
+        if not rows.with_suffix(".keys").exists():
+            rows.unlink()

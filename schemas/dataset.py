@@ -78,7 +78,10 @@ class SplitRecord(TypedDict):
 
 class Manifest(TypedDict):
     format_version: int
+    # Of everything stored, and of only what a model may read. The first release wrote neither the second nor a version.
     digest: str
+    rows_digest: NotRequired[str]
+    key_version: NotRequired[int]
     series: str
     settings: dict[str, Any]
     sources: list[SourceRecord]

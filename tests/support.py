@@ -86,6 +86,12 @@ def python_function(number):
     return f'def {verb}_{word}(self):\n    """{summary.format(word)}"""\n    {body.format(word)}\n\n'
 
 
+def edited_function(number, edit):
+    """Versions of one function, which differ in one call."""
+    steps = "".join(f"    box.{noun(1000 + 10 * number + step)}(parcel)\n" for step in range(8))
+    return f'def pack_{noun(number)}(box, parcel):\n    """Packs a {noun(number)}."""\n{steps}    box.seal_{edit}()\n\n'
+
+
 def write_files(root, files):
     for name, content in files.items():
         path = Path(root, name)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from flows.jobs.series import Series
 from flows.jobs.workspace import Workspace
+from pipelines.preprocess import clear_caches
 from schemas.errors import SheError
 from schemas.files import remove_folder
 
@@ -21,11 +22,12 @@ def _prune_series(series: Series, keep: int) -> list[Path]:
     doomed += sorted(set(series.path.glob("datasets/[!.]*")) - needed)
     for folder in doomed:
         remove_folder(folder)
+    clear_caches(series.path)
     return doomed
 
 
 def prune(workspace: Workspace, keep: int, series: str | None = None) -> list[Path]:
-    """Removes all runs but each series' newest `keep` and its champion, and the datasets that only they used."""
+    """Removes all runs but each series' newest `keep` and its champion, and the data that only they used."""
     if series and series not in workspace.series_names():
         raise SheError(f"{workspace.path} has no series {series}. `she runs` lists them.")
     removed = []

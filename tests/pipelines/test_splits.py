@@ -1,11 +1,12 @@
 import json
 import random
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 
-from pipelines.allocation import MAX_HELD_OUT_ROWS, allocate, held_out_target
+from pipelines.allocation import MAX_HELD_OUT_ROWS, Parts, allocate_files
 from schemas.errors import SheError
 from tests.support import build, noun, python_function, rejections_of, rows_of, write_corpus, write_files
 
@@ -54,7 +55,8 @@ def test_no_split_is_empty(tmp_path, files, per_file):
 
 
 def test_held_out_splits_are_capped():
-    chosen = allocate(((key, 100) for key in range(50_000)), held_out_target(5_000_000), {})
+    parts = Parts(np.arange(50_000), np.full(50_000, 100), np.full(50_000, "python", object))
+    chosen = allocate_files(parts, Counter(python=5_000_000), {})
     assert list(chosen.values()).count("test") * 100 == MAX_HELD_OUT_ROWS
 
 
@@ -133,7 +135,7 @@ def write_table(path, rows):
 def test_published_splits_are_kept_and_their_duplicates_marked(tmp_path):
     layout = [(1, "test"), (2, "test"), (1, "train"), (1, "train"), (3, "dev")]
     table = write_table(
-        tmp_path / "t.jsonl", [{"code": function(n), "docstring": "TODO", "split": s} for n, s in layout]
+        tmp_path / "t.jsonl", [{"code": function(n), "docstring": f"TODO {n}", "split": s} for n, s in layout]
     )
     rows = rows_of(build(tmp_path, table))
     assert [(row["split"], row["line"], row["duplicate"], row["holdout"]) for row in rows] == [
@@ -167,3 +169,55 @@ def test_an_id_survives_a_move_and_another_machine(tmp_path):
         tmp_path / "b", write_files(tmp_path / "b" / "two", {"x/y.py": "".join(map(python_function, range(20)))})
     )
     assert {row["id"] for row in rows_of(here)} < {row["id"] for row in rows_of(there)}
+
+
+def go_file(numbers):
+    template = "// Read{0} reads {0}.\nfunc Read{0}(s Store) int {{ return s.{0}() }}\n"
+    return "package p\n" + "".join(template.format(noun(number)) for number in numbers)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_held_out_splits_resemble_the_corpus_and_no_file_dominates(tmp_path, seed):
+    generator, numbers = random.Random(seed), iter(range(10_000))
+    files = {}
+    for number in range(90):
+        files[f"m{seed}_{number}.py"] = "".join(python_function(next(numbers)) for _ in range(generator.randint(2, 10)))
+    for number, size in enumerate([70] * 4 + [5] * 30):
+        files[f"g{seed}_{number}.go"] = go_file(next(numbers) for _ in range(size))
+    dataset = build(tmp_path, write_files(tmp_path / "source", files))
+    everything = Counter(row["language"] for row in rows_of(dataset))
+    for split in ("valid", "test"):
+        rows = rows_of(dataset, split)
+        python_share = sum(row["language"] == "python" for row in rows) / len(rows)
+        assert python_share == pytest.approx(everything["python"] / everything.total(), abs=0.07)
+        assert max(Counter(row["path"] for row in rows).values()) <= 0.12 * len(rows)
+
+
+def test_a_language_of_one_repository_is_not_left_out_of_the_test_split(tmp_path):
+    source = write_repositories(tmp_path / "source", 40)
+    files = {f"g{n}.go": go_file(range(1000 + 4 * n, 1004 + 4 * n)) for n in range(60)}
+    write_files(source / "service", files | {".git/HEAD": ""})
+    manifest = build(tmp_path, source).manifest
+    assert manifest["split_by"] == "file"
+    assert manifest["splits"]["test"]["languages"] == {"go": 24, "python": 24}
+
+
+@pytest.mark.parametrize(("name", "kept"), [("src", 150), ("python", 150), ("parcels", 0)])
+def test_a_generic_folder_name_identifies_no_repository(tmp_path, name, kept):
+    mine = write_corpus(tmp_path / "mine" / name)
+    other = write_corpus(tmp_path / "other", files=3, start=200)
+    benchmark = write_corpus(tmp_path / "bench" / name, files=2, start=100)
+    rows = rows_of(build(tmp_path, mine, other, exclude_corpus=[str(benchmark)]))
+    assert sum(row["repo"] == name for row in rows) == kept
+
+
+@pytest.mark.parametrize("lost", ["ledger/000000.parquet", "ledger/000002.parquet", "ledger"])
+def test_a_ledger_with_a_page_missing_is_refused(tmp_path, lost):
+    for files in (10, 20, 30):
+        build(tmp_path, write_corpus(tmp_path / "source", files))
+    series = tmp_path / "workspace/series/source"
+    (series / lost).rename(tmp_path / "lost")
+    pages = {page: page.read_bytes() for page in series.glob("ledger/*")}
+    with pytest.raises(SheError, match=r"00000\d.parquet is missing.*Restore it from a backup"):
+        build(tmp_path, write_corpus(tmp_path / "source", 40))
+    assert {page: page.read_bytes() for page in series.glob("ledger/*")} == pages
