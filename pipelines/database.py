@@ -54,9 +54,11 @@ def load_entries(database: Database, corpus: Corpus, key_files: list[Path]) -> N
     }
     database.from_arrow(pa.table(skipped)).create("skipped")
 
-    paths = [glob.escape(str(file)) for file in key_files]
-    keys = database.read_parquet(paths, hive_partitioning=False) if paths else database.from_arrow(KEYS.empty_table())
-    keys.create_view("keys")
+    if key_files:
+        paths = [glob.escape(str(file)) for file in key_files]
+        database.read_parquet(paths, hive_partitioning=False).create_view("keys")
+    else:
+        database.from_arrow(KEYS.empty_table()).create("keys")
     database.execute("""
         -- A job that was killed may have staged a unit twice.
         create table homes as select unit, min(shard) as shard from keys where ordinal < 0 group by unit;

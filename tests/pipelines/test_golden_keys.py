@@ -1,0 +1,96 @@
+"""Ledgers and models store these keys. If one changes, raise `KEY_VERSION` and then write the new values here."""
+
+import hashlib
+
+import pytest
+
+from pipelines.keys import KEY_VERSION
+from pipelines.languages.catalogue import LANGUAGES
+from pipelines.sketches import sketch_of
+from tests.support import outcomes
+
+# Each has a loop, a branch, a call, a string, a number and a redacted literal.
+SOURCES = {
+    "python": '''@cached
+def total(items: list[int], *, rate=0.5) -> float:
+    """Adds the items."""
+    password = "hunter2!x"
+    for item in items:
+        if item > LIMIT and not self.done:
+            log(f"big {item}", [x for x in items], password)
+    return sum(items) * rate
+''',
+    "java": """class A { /** Adds the items. */ @Deprecated public <T> int total(List<T> items) throws Failure {
+  String password = "hunter2!x"; int sum = 0;
+  for (T item : items) { if (item != null && sum < 0x1F) sum += this.size(item, 'c', x -> x, password); }
+  return sum; } }""",
+    "go": """package p
+// total adds the items.
+func (s *Store) total(items ...int) (sum int, err error) {
+  password := "hunter2!x"
+  for _, item := range items { if item > 1.5 { defer s.log(`big`, []int{item}, password) } }
+  return sum, nil
+}
+""",
+    "javascript": """/** Adds the items. */
+export async function total({items}, rate = 0.5) {
+  const password = "hunter2!x";
+  for (const item of items) { if (item?.size > 1) await log(`big ${item}`, /a+/, x => x, password); }
+  return new Sum(...items);
+}""",
+    "typescript": """/** Adds the items. */
+export function total<T>(items: readonly T[], rate?: number): number {
+  const password: string = "hunter2!x";
+  for (const item of items) { if (item! > 1) log(`big ${item}`, item as any, password); }
+  return rate ?? 0;
+}""",
+    "php": """<?php class A { /** Adds the items. */ public static function total(array $items, ?int $rate = null): int {
+  $password = "hunter2!x";
+  foreach ($items as $key => $item) { if ($item > 1) { $this->log("big $item", self::LIMIT, $password); } }
+  return count($items); } }""",
+    "ruby": """# Adds the items.
+def total(items, rate: 0.5, &block)
+  password = "hunter2!x"
+  items.each { |item| log("big #{item}", :size, @done, password) if item > LIMIT }
+  items.sum * rate
+end
+""",
+    "rust": """/// Adds the items.
+#[inline]
+pub fn total<'a, T: Size>(items: &'a [T]) -> Result<u32, Error> {
+    let password = "hunter2!x";
+    for item in items { if let Some(size) = item.size()? { println!("big {}", size + 1); } }
+    Ok(Sum::new(password).map(|x| x * 2))
+}""",
+    "csharp": """class A { /// <summary>Adds the items.</summary>
+  [Pure] public async Task<int> total<T>(IList<T> items, int? rate = null) {
+  var password = "hunter2!x";
+  foreach (var item in items) { if (item is not null) await Log($"big {item}", x => x, 1.5, password); }
+  return rate ?? items.Count; } }""",
+    "cpp": """/// Adds the items.
+template <typename T> int Store::total(const std::vector<T>& items) const {
+  const char* password = "hunter2!x";
+  for (auto& item : items) { if (item->size > 1u) std::cout << log('c', [&](int x) { return x; }, password); }
+  return static_cast<int>(items.size());
+}""",
+    "kotlin": """/** Adds the items. */
+suspend fun <T> total(items: List<T>, rate: Int? = null): Int {
+  val password = "hunter2!x"
+  for (item in items) { if (item != null) log("big $item", 1.5, password) { it } }
+  return rate ?: items.size
+}
+""",
+}
+# For key version 2: the exact key, the near key and a hash of the sketch.
+GOLDEN = {}
+
+
+def keys_of(language):
+    row = outcomes(language, SOURCES[language])["total"]
+    sketch = hashlib.sha256(sketch_of(row["code"], row["reference"])).hexdigest()[:16]
+    return f"{row['exact_key']:016x}", f"{row['near_key']:016x}", sketch
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_keys_change_only_with_their_version(language):
+    assert (KEY_VERSION, keys_of(language)) == (2, GOLDEN[language])
