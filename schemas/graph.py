@@ -27,5 +27,9 @@ class NodeType(IntEnum):
 FIRST_TERMINAL = NodeType.NAME
 NODE_TYPES = [node_type.name.lower() for node_type in NodeType]
 
-# Shards store these. Their reverses and the self-loop are derived on loading.
+# Shards store an edge's type as its index here. To add a type, append its name, and give `edges.py` its function.
 EDGE_TYPES = ["default", "NextNode", "SameToken"]
+# A model also reads the reverse of each stored edge, and a self-loop at each node. Their types follow the stored ones.
+FIRST_REVERSE_EDGE_TYPE = len(EDGE_TYPES)
+SELF_LOOP_EDGE_TYPE = 2 * len(EDGE_TYPES)
+EDGE_TYPE_COUNT = SELF_LOOP_EDGE_TYPE + 1

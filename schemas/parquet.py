@@ -16,6 +16,7 @@ DAMAGE = (OSError, pa.ArrowException, UnicodeError)
 
 
 def write_table(path: Path, table: pa.Table, **options: Any) -> None:
+    """The file appears whole or not at all. `options` go to pyarrow's writer."""
     with atomic_file(path) as scratch:
         pq.write_table(table, scratch, **WRITING, **options)
 

@@ -5,7 +5,7 @@ Shapes: B functions, L nodes of the largest graph, E edges, M words of the longe
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +13,21 @@ import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
+from schemas.arithmetic import ceil_div
 from schemas.dataset import is_cut
-from schemas.graph import EDGE_TYPES, NODE_TYPES
+from schemas.graph import FIRST_REVERSE_EDGE_TYPE, NODE_TYPES, SELF_LOOP_EDGE_TYPE
 from she_model.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 
 GRAPH_COLUMNS = ["node_values", "node_types", "edge_src", "edge_dst", "edge_type"]
-# The stored types, their reverses, and the self-loop.
-EDGE_TYPE_COUNT = 2 * len(EDGE_TYPES) + 1
 # The type of the words of similar functions' summaries, which no shard stores.
 SIMILAR_TYPE = len(NODE_TYPES)
-MARK_BITS = 48
 
 # The CPU's bfloat16 library compiles a kernel for each new shape of product, which costs more than a small product
 # does. So sizes are rounded up to these multiples.
-_LENGTH_STEP, _ROW_STEP = 8, 32
+_LENGTH_STEP = 8
+_ROW_STEP = 32
 
 Indices = NDArray[np.int64]
 
@@ -40,7 +40,7 @@ class Batch:
     nodes: Tensor  # (B, L) vocabulary ids
     node_outputs: Tensor  # (B, L) output ids
     node_positions: Tensor  # (B, L)
-    node_marks: Tensor  # (B, L) as `context.py` or a view defines them
+    node_marks: Tensor  # (B, L) see `node_marks.py`
     by_type: Tensor  # flat positions in groups by node type, each filled up with position 0
     type_counts: list[int]  # the size of each group
     from_types: Tensor  # (B L,) where each position is in `by_type`
@@ -54,128 +54,230 @@ class Batch:
     words: int  # T without the filler
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: function(v) for name, v in values.items() if isinstance(v, Tensor)})  # type: ignore[arg-type]
+        changes: dict[str, Any] = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, Tensor):
+                changes[field.name] = function(value)
+        return replace(self, **changes)
 
     def to(self, device: torch.device) -> "Batch":
         return self._map(lambda tensor: tensor.to(device, non_blocking=True))
 
     def pinned(self) -> "Batch":
+        """In page-locked memory, from which `to` can copy while a GPU works."""
         return self._map(Tensor.pin_memory)
+
+    def padded(self, words: Tensor) -> Tensor:
+        """The (T,) inputs or targets as (B, M), with PAD in the other slots."""
+        size = len(self.nodes)
+        slots = words.new_full((size * self.longest_summary,), PAD)
+        return slots.index_copy_(0, self.word_slots, words).view(size, -1)
+
+
+def shifted_right(words: Tensor) -> Tensor:
+    """For each of the (B, M) words, the one before it, or START."""
+    return functional.pad(words, (1, -1), value=START)
 
 
 def _round_up(size: Any, step: int) -> Any:
-    return -(-size // step) * step
+    """An integer, or each of an array, rounded up to a multiple of `step`."""
+    return ceil_div(size, step) * step
 
 
-def round_length(size: int, rows: bool = False) -> int:
-    """A sequence's length, or a product's number of rows, rounded up as those of batches are."""
-    return int(_round_up(size, _ROW_STEP if rows else _LENGTH_STEP))
+def round_length(length: int) -> int:
+    """A sequence's length, rounded up as those of batches are."""
+    return int(_round_up(length, _LENGTH_STEP))
 
 
-def _type_groups(types: Indices) -> tuple[Indices, Indices, Indices]:
-    counts = np.bincount(types, minlength=SIMILAR_TYPE + 1)
-    sizes = _round_up(counts, _ROW_STEP)
-    filler_before = (sizes - counts).cumsum() - (sizes - counts)
-    order, places = np.argsort(types, kind="stable"), np.empty_like(types)
-    places[order] = np.arange(len(types)) + filler_before[types[order]]
-    grouped = np.zeros(sizes.sum(), np.int64)
-    grouped[places] = np.arange(len(types))
-    return grouped, sizes, places
+def round_rows(rows: int) -> int:
+    """The number of rows of a matrix product, rounded up as those of batches are."""
+    return int(_round_up(rows, _ROW_STEP))
 
 
-def flattened(lists: pa.ListArray) -> tuple[pa.Array, Indices, Indices]:
-    """Each item, its row, and its position in that row."""
+class Flattened(NamedTuple):
+    """The items of many lists, end to end."""
+
+    values: pa.Array
+    # The list that an item came from, and its position there.
+    row: Indices
+    position: Indices
+
+
+def flattened(lists: pa.ListArray) -> Flattened:
     lengths = pc.list_value_length(lists).to_numpy().astype(np.int64)
+    starts = lengths.cumsum() - lengths
     row = np.repeat(np.arange(len(lists)), lengths)
-    return lists.flatten(), row, np.arange(len(row)) - (lengths.cumsum() - lengths)[row]
+    return Flattened(lists.flatten(), row, position=np.arange(len(row)) - starts[row])
 
 
 def listed(row: Indices, size: int, **flat: object) -> dict[str, pa.ListArray]:
-    """The reverse of `flattened`, for several columns of items that are in the order of their rows."""
-    offsets = np.r_[0, np.bincount(row, minlength=size).cumsum()].astype(np.int32)
+    """The reverse of `flattened`, for several columns of items that are in the order of their `size` rows."""
+    lengths = np.bincount(row, minlength=size)
+    offsets = np.r_[0, lengths.cumsum()].astype(np.int32)
     return {name: pa.ListArray.from_arrays(offsets, items) for name, items in flat.items()}
 
 
+def position_in_group(groups: Indices) -> Indices:
+    """Counts through each group of a sorted array: 4 4 4 7 9 9 gives 0 1 2 0 0 1."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)
+
+
+def first_items(lists: pa.ListArray, limit: int) -> pa.Array:
+    """The first `limit` items of each list, end to end."""
+    return pc.list_slice(lists, 0, limit).flatten()
+
+
 def word_lists(texts: pa.Array, words_of: Callable[[str], list[str]]) -> pa.ListArray:
+    """The words of each text. `words_of` is called once for each distinct text."""
     distinct = texts.dictionary_encode()
-    return pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string())).take(distinct.indices)
+    words = pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
+    return words.take(distinct.indices)
 
 
-def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> tuple[Indices, Indices, Indices]:
-    stored_types, row, _ = flattened(rows["edge_type"])
-    sources, targets = (rows[name].flatten().to_numpy() for name in ("edge_src", "edge_dst"))
-    inside = np.maximum(sources, targets) < max_nodes
-    sources, targets = (row * length + sources)[inside], (row * length + targets)[inside]
-    types = stored_types.to_numpy()[inside].astype(np.int64)
+class TypedEdges(NamedTuple):
+    sources: Indices
+    targets: Indices
+    types: Indices
+
+
+def _edges(rows: pa.RecordBatch, length: int, max_nodes: int) -> TypedEdges:
+    """The stored edges among the first `max_nodes`, their reverses and the self-loops, between flat positions."""
+    stored_types = flattened(rows["edge_type"])
+    stored_sources = rows["edge_src"].flatten().to_numpy()
+    stored_targets = rows["edge_dst"].flatten().to_numpy()
+    inside = np.maximum(stored_sources, stored_targets) < max_nodes
+    row_start = stored_types.row * length
+    sources = (row_start + stored_sources)[inside]
+    targets = (row_start + stored_targets)[inside]
+    types = stored_types.values.to_numpy()[inside].astype(np.int64)
     # Padding has a self-loop too, so that every softmax has something to sum over.
     loops = np.arange(rows.num_rows * length)
-    return (
-        np.concatenate([sources, targets, loops]),
-        np.concatenate([targets, sources, loops]),
-        np.concatenate([types, types + len(EDGE_TYPES), np.full_like(loops, EDGE_TYPE_COUNT - 1)]),
+    return TypedEdges(
+        sources=np.concatenate([sources, targets, loops]),
+        targets=np.concatenate([targets, sources, loops]),
+        types=np.concatenate([types, FIRST_REVERSE_EDGE_TYPE + types, np.full_like(loops, SELF_LOOP_EDGE_TYPE)]),
     )
 
 
-def _nodes_read(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
+class _TypeGroups(NamedTuple):
+    """As the fields of `Batch`."""
+
+    by_type: Indices
+    type_counts: list[int]
+    from_types: Indices
+
+
+def _type_groups(types: Indices) -> _TypeGroups:
+    counts = np.bincount(types, minlength=SIMILAR_TYPE + 1)
+    sizes = _round_up(counts, _ROW_STEP)
+    filler = sizes - counts
+    filler_before = filler.cumsum() - filler
+    order = np.argsort(types, kind="stable")
+    from_types = np.empty_like(types)
+    from_types[order] = np.arange(len(types)) + filler_before[types[order]]
+    by_type = np.zeros(sizes.sum(), np.int64)
+    by_type[from_types] = np.arange(len(types))
+    return _TypeGroups(by_type, sizes.tolist(), from_types)
+
+
+class _Ids(NamedTuple):
+    vocabulary: Indices
+    output: Indices
+
+
+def _ids(rows: pa.RecordBatch, nodes: Flattened, words: Flattened, vocabulary: Vocabulary) -> tuple[_Ids, _Ids]:
+    """The ids of the nodes, and those of the summaries' words."""
+    node_count = len(nodes.row)
+    encoded = pa.concat_arrays([nodes.values, words.values]).dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    ids = vocabulary.ids(encoded.dictionary.to_pylist())[codes]
+    if "node_fallbacks" in rows.schema.names:
+        fallbacks = rows["node_fallbacks"].flatten().dictionary_encode()
+        fallback_ids = vocabulary.ids(fallbacks.dictionary.to_pylist())
+        unknown = np.flatnonzero(ids[:node_count] == UNKNOWN)
+        ids[unknown] = fallback_ids[fallbacks.indices.to_numpy()[unknown]]
+
+    # Nodes come first, so a word's first occurrence in its row is a node whenever the word can be copied.
+    row_and_word = np.concatenate([nodes.row, words.row]) * len(encoded.dictionary) + codes
+    _, first_occurrence, group = np.unique(row_and_word, return_index=True, return_inverse=True)
+    copy_ids = np.concatenate([vocabulary.generable + nodes.position, np.full_like(words.position, UNKNOWN)])
+    is_generable = (ids != UNKNOWN) & (ids < vocabulary.generable)
+    outputs = np.where(is_generable, ids, copy_ids[first_occurrence[group]])
+    return _Ids(ids[:node_count], outputs[:node_count]), _Ids(ids[node_count:], outputs[node_count:])
+
+
+class _Summaries(NamedTuple):
+    """As the fields of `Batch`."""
+
+    inputs: Indices
+    targets: Indices
+    word_slots: Indices
+    longest_summary: int
+    words: int
+
+
+def _summaries(words: Flattened, ids: _Ids, size: int) -> _Summaries:
+    lengths = np.bincount(words.row)
+    longest = round_length(lengths.max() + 1)  # With START or END.
+    inputs = np.full((size, longest), START)
+    inputs[words.row, words.position + 1] = ids.vocabulary
+    targets = np.full((size, longest), END)
+    targets[words.row, words.position] = ids.output
+    targets[np.arange(longest) > lengths[:, None]] = PAD
+    target_count = len(words.row) + size  # With each END.
+    # The slots that have a target come first. A few of the others follow as filler.
+    slots = np.argsort(targets.ravel() == PAD, kind="stable")[: round_rows(target_count)]
+    return _Summaries(inputs.ravel()[slots], targets.ravel()[slots], slots, longest, target_count)
+
+
+def _node_limit(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
+    """Rows that a context or a view has cut are read whole, since their added nodes lie beyond `max_nodes`."""
     return np.iinfo(np.int16).max if is_cut(rows) else max_nodes
 
 
 def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max_words: int = 0) -> Batch:
     """With `max_words` 0, the batch has no summaries to learn, and `rows` need no references."""
-    size, max_nodes = rows.num_rows, _nodes_read(rows, max_nodes)
-    node_words, node_row, node_position = flattened(pc.list_slice(rows["node_values"], 0, max_nodes))
+    size = rows.num_rows
+    max_nodes = _node_limit(rows, max_nodes)
+    nodes = flattened(pc.list_slice(rows["node_values"], 0, max_nodes))
+    length = round_length(nodes.position.max() + 1)
     references = rows["reference"] if max_words else pa.array([""] * size)
-    summaries = pc.list_slice(pc.split_pattern(references, " "), 0, max(max_words, 1))
-    summary_words, word_row, word_position = flattened(summaries)
-    length, longest = (int(_round_up(n, _LENGTH_STEP)) for n in (node_position.max() + 1, word_position.max() + 2))
-
-    encoded = pa.concat_arrays([node_words, summary_words]).dictionary_encode()
-    codes = encoded.indices.to_numpy()
-    ids = vocabulary.ids(encoded.dictionary.to_pylist())[codes]
-    if "node_fallbacks" in rows.schema.names:
-        kinds = rows["node_fallbacks"].flatten().dictionary_encode()
-        unknown = np.flatnonzero(ids[: len(node_row)] == UNKNOWN)
-        ids[unknown] = vocabulary.ids(kinds.dictionary.to_pylist())[kinds.indices.to_numpy()[unknown]]
-    # Nodes come first, so a word's first occurrence in its row is a node whenever the word can be copied.
-    in_row = np.concatenate([node_row, word_row]) * len(encoded.dictionary) + codes
-    _, first, group = np.unique(in_row, return_index=True, return_inverse=True)
-    copy_ids = np.concatenate([vocabulary.generable + node_position, np.full_like(word_position, UNKNOWN)])
-    outputs = np.where((ids != UNKNOWN) & (ids < vocabulary.generable), ids, copy_ids[first[group]])
+    words = flattened(pc.list_slice(pc.split_pattern(references, " "), 0, max(max_words, 1)))
+    node_ids, word_ids = _ids(rows, nodes, words, vocabulary)
 
     def padded(values: NDArray[np.integer]) -> Indices:
+        """A value for each node, as (B, L)."""
         grid = np.full((size, length), PAD)
-        grid[node_row, node_position] = values[: len(node_row)]
+        grid[nodes.row, nodes.position] = values
         return grid
 
-    types = padded(pc.list_slice(rows["node_types"], 0, max_nodes).flatten().to_numpy()).ravel()
-    positions, marks = np.arange(length)[None].repeat(size, 0), np.zeros((size, length), np.int64)
     if is_cut(rows):
-        positions, marks = (padded(rows[name].flatten().to_numpy()) for name in ("node_positions", "node_marks"))
-    inputs, targets = np.full((size, longest), START), np.full((size, longest), END)
-    inputs[word_row, word_position + 1] = ids[len(node_row) :]
-    targets[word_row, word_position] = outputs[len(node_row) :]
-    targets[np.arange(longest) > np.bincount(word_row)[:, None]] = PAD
-    words = len(word_row) + size
-    slots = np.argsort(targets.ravel() == PAD, kind="stable")[: _round_up(words, _ROW_STEP)]
-    by_type, type_counts, from_types = _type_groups(types)
-    edge_sources, edge_targets, edge_types = map(torch.from_numpy, _edges(rows, length, max_nodes))
+        positions = padded(rows["node_positions"].flatten().to_numpy())
+        marks = padded(rows["node_marks"].flatten().to_numpy())
+    else:
+        positions = np.tile(np.arange(length), (size, 1))
+        marks = np.zeros((size, length), np.int64)
+    types = padded(first_items(rows["node_types"], max_nodes).to_numpy())
+    groups = _type_groups(types.ravel())
+    edges = _edges(rows, length, max_nodes)
+    summaries = _summaries(words, word_ids, size)
     return Batch(
-        nodes=torch.from_numpy(padded(ids)),
-        node_outputs=torch.from_numpy(padded(outputs)),
+        nodes=torch.from_numpy(padded(node_ids.vocabulary)),
+        node_outputs=torch.from_numpy(padded(node_ids.output)),
         node_positions=torch.from_numpy(positions),
         node_marks=torch.from_numpy(marks),
-        by_type=torch.from_numpy(by_type),
-        type_counts=type_counts.tolist(),
-        from_types=torch.from_numpy(from_types),
-        edge_sources=edge_sources,
-        edge_targets=edge_targets,
-        edge_types=edge_types,
-        inputs=torch.from_numpy(inputs.ravel()[slots]),
-        targets=torch.from_numpy(targets.ravel()[slots]),
-        word_slots=torch.from_numpy(slots),
-        longest_summary=longest,
-        words=words,
+        by_type=torch.from_numpy(groups.by_type),
+        type_counts=groups.type_counts,
+        from_types=torch.from_numpy(groups.from_types),
+        edge_sources=torch.from_numpy(edges.sources),
+        edge_targets=torch.from_numpy(edges.targets),
+        edge_types=torch.from_numpy(edges.types),
+        inputs=torch.from_numpy(summaries.inputs),
+        targets=torch.from_numpy(summaries.targets),
+        word_slots=torch.from_numpy(summaries.word_slots),
+        longest_summary=summaries.longest_summary,
+        words=summaries.words,
     )
 
 
@@ -188,12 +290,20 @@ class BatchSize:
     max_nodes: int
 
     def groups(self, table: pa.Table | pa.RecordBatch, shuffle: np.random.Generator | None = None) -> list[Indices]:
-        """The row numbers of batches of similar length, from the shortest graphs to the longest."""
-        lengths = pc.list_value_length(table["node_values"]).to_numpy().clip(max=_nodes_read(table, self.max_nodes))
-        order = np.argsort(lengths + (shuffle.random(len(lengths)) if shuffle else 0), kind="stable")
-        cuts, start = [], 0
-        for index, length in enumerate(_round_up(lengths[order], _LENGTH_STEP).tolist()):
-            rows = index - start + 1
-            if rows > 1 and (0 < self.rows < rows or 0 < self.nodes < rows * length):
-                cuts.append(start := index)
-        return np.split(order, cuts) if len(order) else []
+        """The row numbers of batches of similar length, from the shortest graphs to the longest.
+
+        `shuffle` decides the order among graphs of equal length.
+        """
+        lengths = pc.list_value_length(table["node_values"]).to_numpy().clip(max=_node_limit(table, self.max_nodes))
+        tie_breakers = shuffle.random(len(lengths)) if shuffle else 0
+        order = np.argsort(lengths + tie_breakers, kind="stable")
+        if not len(order):
+            return []
+        starts = [0]
+        for index, padded_length in enumerate(_round_up(lengths[order], _LENGTH_STEP).tolist()):
+            rows = index - starts[-1] + 1
+            too_many_rows = 0 < self.rows < rows
+            too_many_nodes = 0 < self.nodes < rows * padded_length
+            if rows > 1 and (too_many_rows or too_many_nodes):
+                starts.append(index)
+        return np.split(order, starts[1:])

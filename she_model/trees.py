@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from she_model.batches import Indices, flattened
+from she_model.batches import Indices, flattened, position_in_group
 
 
 class Binarised(NamedTuple):
@@ -25,8 +25,16 @@ class Binarised(NamedTuple):
     level: Indices
 
 
+def _first_of_pairs(parents: Indices) -> Indices:
+    """Of nodes that are sorted by parent, each first, third, fifth child and so on that a sibling follows."""
+    is_even = position_in_group(parents) % 2 == 0
+    sibling_follows = parents[:-1] == parents[1:]
+    return np.flatnonzero(is_even[:-1] & sibling_follows)
+
+
 @dataclass(frozen=True)
 class Forest:
+    # A node's tree, and its position there.
     row: Indices
     position: Indices
     # Across all trees, or -1 for a root.
@@ -34,24 +42,33 @@ class Forest:
 
     @classmethod
     def of(cls, rows: pa.RecordBatch, max_nodes: int) -> "Forest":
-        local, row, position = flattened(pc.list_slice(rows["parents"], 0, max_nodes))
-        return cls(row, position, np.where(position, np.arange(len(row)) - position + local.to_numpy(), -1))
+        """The trees of the rows' `parents`, each cut to its first `max_nodes`."""
+        parent_position, row, position = flattened(pc.list_slice(rows["parents"], 0, max_nodes))
+        root = np.arange(len(row)) - position
+        return cls(row, position, parent=np.where(position > 0, root + parent_position.to_numpy(), -1))
 
     @cached_property
     def depth(self) -> Indices:
-        depth, above = (self.parent >= 0).astype(np.int64), self.parent
-        while (climbing := above >= 0).any():  # Each round doubles the reach of `above`.
-            depth, above = depth + depth[above] * climbing, np.where(climbing, above[above], -1)
+        """By pointer jumping: in each round, `ancestor` reaches twice as far up."""
+        ancestor = self.parent
+        has_ancestor = ancestor >= 0
+        depth = has_ancestor.astype(np.int64)
+        while has_ancestor.any():
+            depth = depth + depth[ancestor] * has_ancestor
+            ancestor = np.where(has_ancestor, ancestor[ancestor], -1)
+            has_ancestor = ancestor >= 0
         return depth
 
     @cached_property
     def _below_roots(self) -> list[Indices]:
         """The nodes of each depth from 1 on."""
-        return np.split(np.argsort(self.depth, kind="stable"), np.bincount(self.depth).cumsum()[:-1])[1:]
+        by_depth = np.argsort(self.depth, kind="stable")
+        ends = np.bincount(self.depth).cumsum()
+        return np.split(by_depth, ends[:-1])[1:]
 
     @cached_property
     def size(self) -> Indices:
-        """Of each node's subtree."""
+        """The number of nodes in each node's subtree."""
         size = np.ones_like(self.row)
         for nodes in reversed(self._below_roots):
             np.add.at(size, self.parent[nodes], size[nodes])
@@ -65,8 +82,11 @@ class Forest:
         return nearest
 
     def positions_in(self, order: str) -> Indices:
+        """Each node's position in its tree, when the trees are walked in one of the settings' `ORDERS`."""
         if order == "post-order":
-            return self.position - self.depth + self.size - 1
+            # A node's ancestors no longer come before it, and its descendants do.
+            descendants = self.size - 1
+            return self.position - self.depth + descendants
         positions = self.position.copy()
         if order == "breadth-first":
             positions[np.lexsort((self.depth, self.row))] = self.position
@@ -75,21 +95,31 @@ class Forest:
     def binarised(self) -> Binarised:
         """Neighbouring children are joined in pairs, again and again, which keeps the levels few."""
         leaves = np.flatnonzero(self.size == 1)
-        stand_in, made = np.zeros_like(self.row), len(leaves)
-        stand_in[leaves] = np.arange(made)
-        left, right, row, level = np.zeros((4, 2 * made), np.int64)
-        row[:made] = self.row[leaves]
+        leaf_count = len(leaves)
+        # For each of our nodes, the binary node that stands for its whole subtree.
+        binary_node = np.zeros_like(self.row)
+        binary_node[leaves] = np.arange(leaf_count)
+        # A binary tree has fewer inner nodes than leaves.
+        left, right, row, level = np.zeros((4, 2 * leaf_count), np.int64)
+        row[:leaf_count] = self.row[leaves]
+        count = leaf_count
         for nodes in reversed(self._below_roots):
-            items, owners = stand_in[nodes], self.parent[nodes]
-            while True:
-                is_even = (np.arange(len(owners)) - np.searchsorted(owners, owners)) % 2 == 0
-                firsts = np.flatnonzero(is_even[:-1] & (owners[1:] == owners[:-1]))
-                if not len(firsts):
-                    break
-                new = slice(made, made := made + len(firsts))
-                left[new], right[new], row[new] = items[firsts], items[firsts + 1], self.row[owners[firsts]]
+            subtrees = binary_node[nodes]
+            parents = self.parent[nodes]
+            firsts = _first_of_pairs(parents)
+            while len(firsts):
+                seconds = firsts + 1
+                new = slice(count, count + len(firsts))
+                count = new.stop
+                left[new] = subtrees[firsts]
+                right[new] = subtrees[seconds]
+                row[new] = self.row[parents[firsts]]
                 level[new] = 1 + np.maximum(level[left[new]], level[right[new]])
-                items[firsts] = np.arange(new.start, new.stop)
-                items, owners = np.delete(items, firsts + 1), np.delete(owners, firsts + 1)
-            stand_in[owners] = items
-        return Binarised(leaves, left[len(leaves) : made], right[len(leaves) : made], row[:made], level[:made])
+                # Each new node takes the place of its pair.
+                subtrees[firsts] = np.arange(new.start, new.stop)
+                subtrees = np.delete(subtrees, seconds)
+                parents = np.delete(parents, seconds)
+                firsts = _first_of_pairs(parents)
+            binary_node[parents] = subtrees
+        inner = slice(leaf_count, count)
+        return Binarised(leaves, left[inner], right[inner], row[:count], level[:count])

@@ -1,7 +1,7 @@
 """CODE-NN (Iyer et al. 2016): an LSTM decoder attends over the embedded tokens. There is no encoder network."""
 
 from schemas.settings import ModelSettings
-from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, starting_from
+from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, initial_state
 from she_model.batches import Batch
 from she_model.vocabulary import PAD, Vocabulary
 
@@ -14,5 +14,6 @@ class CodeNN(Recurrent):
     def encode(self, batch: Batch) -> Encoded:
         # At their full size, the dot products would start out too sharp to learn from.
         tokens = self.embed(batch.nodes) * self.settings.width**-0.25
-        nothing = tokens.new_zeros(len(tokens), self.settings.width)
-        return Encoded([Memory(tokens, batch.nodes == PAD)], starting_from(nothing, self.settings.decoder_layers))
+        memory = Memory(tokens, batch.nodes == PAD)
+        zeros = tokens.new_zeros(len(tokens), self.settings.width)
+        return Encoded([memory], initial_state(zeros, self.settings.decoder_layers))

@@ -1,7 +1,7 @@
 """DeepCom (Hu et al. 2018): LSTMs with attention over the tree's structure-based traversal."""
 
 from schemas.settings import ModelSettings
-from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, lstm, starting_from
+from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, initial_state, lstm
 from she_model.batches import Batch
 from she_model.vocabulary import PAD, Vocabulary
 
@@ -9,8 +9,10 @@ from she_model.vocabulary import PAD, Vocabulary
 class DeepCom(Recurrent):
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
         super().__init__(settings, vocabulary)
-        self.encoder, self.decoder = lstm(settings, settings.sequence_layers), AttentiveDecoder(settings)
+        self.encoder = lstm(settings, settings.sequence_layers)
+        self.decoder = AttentiveDecoder(settings)
 
     def encode(self, batch: Batch) -> Encoded:
-        memory = Memory(self.encoder(self.embed(batch.nodes))[0], batch.nodes == PAD)
-        return Encoded([memory], starting_from(memory.last, self.settings.decoder_layers))
+        states, _ = self.encoder(self.embed(batch.nodes))
+        memory = Memory(states, batch.nodes == PAD)
+        return Encoded([memory], initial_state(memory.last, self.settings.decoder_layers))

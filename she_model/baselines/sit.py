@@ -6,65 +6,50 @@ import torch
 from torch import Tensor
 
 from schemas.graph import EDGE_TYPES
-from schemas.settings import ModelSettings
 from she_model.baselines.transformer import RelativeEncoder, Transformer
 from she_model.batches import Batch
-from she_model.network.decoder import KeysValues, Words
-from she_model.network.layers import blocking_bias
-from she_model.network.precision import at_least_single
-from she_model.network.runs import Trail
-from she_model.vocabulary import PAD, UNKNOWN, Vocabulary
+from she_model.network.layers import mask_bias
+from she_model.node_marks import marks_identifier, statement_of
+from she_model.vocabulary import PAD, UNKNOWN
 
-_SYNTAX, _SAME_TOKEN = map(EDGE_TYPES.index, ("default", "SameToken"))
-# The logit of generating, for a model that never copies.
-_CERTAIN = 100.0
+_SYNTAX = EDGE_TYPES.index("default")
+_SAME_TOKEN = EDGE_TYPES.index("SameToken")
 
 
 def neighbours(batch: Batch) -> Tensor:
     """(B, L, L): parent and child, nodes of one statement, equal identifiers, and the first node with every other."""
     size, length = batch.nodes.shape
-    statements, is_identifier = batch.node_marks // 2, (batch.node_marks % 2 == 1).flatten()
-    sources, targets, types = batch.edge_sources, batch.edge_targets, batch.edge_types
-    wanted = (types == _SYNTAX) | ((types == _SAME_TOKEN) & is_identifier[sources] & is_identifier[targets])
+    statements = statement_of(batch.node_marks)
+    same_statement = statements[:, :, None] == statements[:, None]
+
+    sources = batch.edge_sources
+    targets = batch.edge_targets
+    is_identifier = marks_identifier(batch.node_marks).flatten()
+    joins_identifiers = (batch.edge_types == _SAME_TOKEN) & is_identifier[sources] & is_identifier[targets]
+    wanted = (batch.edge_types == _SYNTAX) | joins_identifiers
     # An unwanted edge lands on the diagonal, which is set in any case.
-    cells = sources * length + torch.where(wanted, targets, sources) % length
-    linked = (
-        (statements[:, :, None] == statements[:, None]).flatten().index_fill_(0, cells, True).view(size, length, -1)
-    )
+    columns = torch.where(wanted, targets, sources) % length
+    linked = same_statement.flatten().index_fill_(0, sources * length + columns, True).view(size, length, length)
     linked[:, 0] = True
-    return (linked | linked.mT) & (batch.nodes != PAD)[:, None]
+    is_node = batch.nodes != PAD
+    return (linked | linked.mT) & is_node[:, None]
 
 
 class StructureInducedEncoder(RelativeEncoder):
     def forward(self, x: Tensor, batch: Batch, padding: Tensor) -> Tensor:
-        structure = blocking_bias(~neighbours(batch), padding.dtype)[:, None]
+        structure = mask_bias(~neighbours(batch), padding.dtype)[:, None]  # (B, 1, L, L)
         for number, layer in enumerate(self.layers):
-            x = x + layer(x, structure) if number % 2 else layer(x, padding)
+            is_structure_layer = number % 2 == 1
+            x = x + layer(x, structure) if is_structure_layer else layer(x, padding)
         output: Tensor = self.norm(x)
         return output
 
 
 class SiT(Transformer):
     encoder_type = StructureInducedEncoder
-
-    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
-        super().__init__(settings, vocabulary)
-        del self.copying.score, self.copying.gate
-
-    def decode(
-        self,
-        inputs: Tensor,
-        words: Words,
-        trail: Trail | None,
-        encoded: Tensor,
-        memories: list[KeysValues],
-        padding: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        logits = self.copying.logits(self.decoder(inputs, words, memories, padding), self.embedding.words)
-        gate = torch.full_like(logits[..., :1], _CERTAIN, dtype=at_least_single(logits))
-        return logits, gate.new_zeros(*logits.shape[:-1], encoded.shape[1]), gate
+    can_copy = False
 
     def forward(self, batch: Batch) -> Tensor:
-        return super().forward(
-            replace(batch, targets=batch.targets.masked_fill(batch.targets >= self.generable, UNKNOWN))
-        )
+        needs_copying = batch.targets >= self.generable
+        targets = batch.targets.masked_fill(needs_copying, UNKNOWN)
+        return super().forward(replace(batch, targets=targets))

@@ -6,21 +6,23 @@ from torch import Tensor, nn
 from schemas.settings import ModelSettings
 from she_model.batches import Batch
 from she_model.network.cpu_attention import cpu_attention
-from she_model.network.distances import MAX_DISTANCE, by_distance, by_key
+from she_model.network.distances import FOR_KEYS, FOR_VALUES, MAX_DISTANCE, by_distance, by_key
 from she_model.network.dropout import dropout
 from she_model.network.encoder import EncoderLayer
-from she_model.network.layers import Attention, closing_norm
-from she_model.network.precision import at_least_single
+from she_model.network.layers import Attention, final_norm
+from she_model.network.precision import float32_or_wider
 from she_model.network.she import SHE
 
 
 def relative_attention(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, rate: float, distances: Tensor
 ) -> Tensor:
+    """The same as `cpu_attention` with distances, in plain operations for any device."""
     queries = queries * queries.shape[-1] ** -0.5
-    scores = queries @ keys.mT + by_key(queries @ distances[0].T) + bias
-    weights = dropout(scores.softmax(-1, at_least_single(scores)).to(scores.dtype), rate)
-    return weights @ values + by_distance(weights) @ distances[1]
+    scores = queries @ keys.mT + by_key(queries @ distances[FOR_KEYS].T) + bias
+    weights = scores.softmax(-1, float32_or_wider(scores)).to(scores.dtype)
+    weights = dropout(weights, rate)
+    return weights @ values + by_distance(weights) @ distances[FOR_VALUES]
 
 
 class RelativeAttention(Attention):
@@ -28,9 +30,8 @@ class RelativeAttention(Attention):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self.distances = nn.Parameter(
-            torch.randn(2, 2 * MAX_DISTANCE + 1, settings.head_size) / settings.head_size**0.5
-        )
+        vectors = torch.randn(2, 2 * MAX_DISTANCE + 1, settings.head_size)
+        self.distances = nn.Parameter(vectors / settings.head_size**0.5)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         attention = cpu_attention if queries.device.type == "cpu" else relative_attention
@@ -42,7 +43,7 @@ class RelativeEncoder(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(settings, RelativeAttention) for _ in range(settings.sequence_layers))
-        self.norm = closing_norm(settings)
+        self.norm = final_norm(settings)
 
     def forward(self, x: Tensor, batch: Batch, padding: Tensor) -> Tensor:
         for layer in self.layers:

@@ -5,23 +5,33 @@ p_g  = sigmoid(W_ptr [s_t ; c_t ; d_t])
 P(m) = p_g softmax(W_gen s_t)[m] + (1 - p_g) sum of f_ti over the nodes i whose value is m
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from schemas.settings import ModelSettings
-from she_model.network.decoder import Words
+from she_model.network.decoder import WordLayout
 from she_model.network.layers import linear
-from she_model.network.precision import at_least_single
+from she_model.network.precision import float32_or_wider
 from she_model.vocabulary import PAD
 
 _SMALLEST_PROBABILITY = 1e-30
+# A gate logit whose sigmoid is 1.
+_ALWAYS_GENERATE = 100.0
 
 
-def _precise(x: Tensor) -> Tensor:
-    return x.to(at_least_single(x))
+class PointerOutput(NamedTuple):
+    """The parts of P. The leading dimensions are (T,) words in training, and (B, K) hypotheses in a search."""
+
+    logits: Tensor  # (..., generable) W_gen s_t
+    copy_weights: Tensor  # (..., L) f_t
+    gate_logit: Tensor  # (..., 1) the logit of p_g
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.to(float32_or_wider(x))
 
 
 class _SoftmaxAt(torch.autograd.Function):
@@ -30,65 +40,90 @@ class _SoftmaxAt(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, logits: Tensor, columns: Tensor) -> Tensor:
         # Half precision would round small probabilities to zero. bfloat16 has the range of single precision.
-        probabilities = (logits.float() if logits.dtype == torch.float16 else logits).softmax(-1)
-        chosen = _precise(probabilities.gather(1, columns))
+        if logits.dtype == torch.float16:
+            logits = logits.float()
+        probabilities = logits.softmax(-1)
+        chosen = _widened(probabilities.gather(1, columns))
         context.save_for_backward(probabilities, columns, chosen)
         return chosen
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        # The derivative of p_c by logit j is p_c (1 - p_c) where j is c, and -p_c p_j elsewhere.
         probabilities, columns, chosen = context.saved_tensors
         weight = gradient * chosen
         at_columns = (weight * (1 - chosen)).to(probabilities.dtype)
-        return (probabilities * -weight.to(probabilities.dtype)).scatter_(1, columns, at_columns), None
+        grad_logits = probabilities * -weight.to(probabilities.dtype)
+        return grad_logits.scatter_(1, columns, at_columns), None
 
 
 class PointerGenerator(nn.Module):
-    def __init__(self, generable: int, settings: ModelSettings) -> None:
+    """The output layer. Without `can_copy` it has no pointer, and p_g is 1."""
+
+    def __init__(self, generable: int, settings: ModelSettings, can_copy: bool) -> None:
         super().__init__()
         width = settings.width
-        self.score = linear(width, width, bias=False)
-        self.gate = linear(3 * width, 1)
+        # Both are drawn in any case, so that a seed gives the same later weights with a pointer and without one.
+        score = linear(width, width, bias=False)
+        gate = linear(3 * width, 1)
+        self.score = score if can_copy else None
+        self.gate = gate if can_copy else None
         self.tied = settings.tie_embeddings
         if self.tied:
             self.tied_bias = nn.Parameter(torch.zeros(generable))
         else:
             self.generate = linear(width, generable)
 
-    def logits(self, states: Tensor, embeddings: Tensor) -> Tensor:
+    def _logits(self, states: Tensor, embeddings: Tensor) -> Tensor:
         if self.tied:
-            return functional.linear(states, embeddings[: len(self.tied_bias)], self.tied_bias)
+            generable = len(self.tied_bias)
+            return functional.linear(states, embeddings[:generable], self.tied_bias)
         logits: Tensor = self.generate(states)
         return logits
 
+    def _without_copying(self, states: Tensor, embeddings: Tensor, nodes: int) -> PointerOutput:
+        logits = self._logits(states, embeddings)
+        gate_logit = torch.full_like(logits[..., :1], _ALWAYS_GENERATE, dtype=float32_or_wider(logits))
+        copy_weights = gate_logit.new_zeros(*logits.shape[:-1], nodes)
+        return PointerOutput(logits, copy_weights, gate_logit)
+
     def forward(
-        self, states: Tensor, inputs: Tensor, words: Words, encoded: Tensor, bias: Tensor, embeddings: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each word: the logits of generating, the weights f over the nodes, and the logit of p_g.
+        self, states: Tensor, inputs: Tensor, layout: WordLayout, encoded: Tensor, bias: Tensor, embeddings: Tensor
+    ) -> PointerOutput:
+        """`states` is s, `inputs` is d, and `encoded` is u. `embeddings` is the matrix of a tied output layer.
 
         `bias` is added to the pointer's scores, and broadcasts to (B, words, L).
         """
-        queries = words.by_function(self.score(states) * states.shape[-1] ** -0.5)
-        weights = _precise(queries @ encoded.transpose(1, 2) + bias).softmax(-1)
-        contexts = words.packed(weights.to(encoded.dtype) @ encoded)
-        gate = self.gate(torch.cat([states, contexts, inputs], dim=-1))
-        return self.logits(states, embeddings), words.packed(weights), _precise(gate)
+        if self.score is None or self.gate is None:
+            return self._without_copying(states, embeddings, nodes=encoded.shape[1])
+        width = states.shape[-1]
+        queries = layout.by_function(self.score(states) * width**-0.5)  # (B, words, W)
+        scores = queries @ encoded.transpose(1, 2) + bias  # (B, words, L)
+        copy_weights = _widened(scores).softmax(-1)
+        contexts = layout.packed(copy_weights.to(encoded.dtype) @ encoded)
+        gate_logit = self.gate(torch.cat([states, contexts, inputs], dim=-1))
+        return PointerOutput(self._logits(states, embeddings), layout.packed(copy_weights), _widened(gate_logit))
 
 
-def target_loss(logits: Tensor, weights: Tensor, gate: Tensor, targets: Tensor, node_outputs: Tensor) -> Tensor:
-    """-sum log P(y_t), from the target's probability alone. `node_outputs` is (T, L)."""
-    generable = logits.shape[-1]
+def target_loss(output: PointerOutput, targets: Tensor, node_outputs: Tensor) -> Tensor:
+    """-sum log P(y_t), from the target's probability alone. `targets` is (T,), and `node_outputs` is (T, L)."""
+    generable = output.logits.shape[-1]
     columns = targets.clamp(max=generable - 1)[:, None]
-    generated: Tensor = _SoftmaxAt.apply(logits, columns)[:, 0] * (targets < generable)  # type: ignore[no-untyped-call]
-    copied = (weights * (node_outputs == targets[:, None])).sum(-1)
-    probability = gate[:, 0].sigmoid() * generated + (-gate[:, 0]).sigmoid() * copied
-    return -(probability + _SMALLEST_PROBABILITY).log().masked_fill(targets == PAD, 0).sum()
+    at_columns: Tensor = _SoftmaxAt.apply(output.logits, columns)  # type: ignore[no-untyped-call]
+    generated = at_columns[:, 0] * (targets < generable)
+    holds_target = node_outputs == targets[:, None]
+    copied = (output.copy_weights * holds_target).sum(-1)
+    gate_logit = output.gate_logit[:, 0]
+    probability = gate_logit.sigmoid() * generated + (-gate_logit).sigmoid() * copied
+    log_probability = (probability + _SMALLEST_PROBABILITY).log()
+    return -log_probability.masked_fill(targets == PAD, 0).sum()
 
 
-def distribution(logits: Tensor, gate: Tensor, copied: Tensor, node_outputs: Tensor) -> Tensor:
+def distribution(output: PointerOutput, copied: Tensor, node_outputs: Tensor) -> Tensor:
     """P over all output ids, as (B, K, generable + L). `copied` is (1 - p_g) f, and `node_outputs` is (B, L)."""
-    size, beam, generable = logits.shape
+    size, beam, generable = output.logits.shape
     probabilities = copied.new_empty(size, beam, generable + copied.shape[-1])
-    torch.mul(logits.softmax(-1, dtype=copied.dtype), gate.sigmoid(), out=probabilities[..., :generable])
+    generated = output.logits.softmax(-1, dtype=copied.dtype)
+    torch.mul(generated, output.gate_logit.sigmoid(), out=probabilities[..., :generable])
     probabilities[..., generable:] = 0
     return probabilities.scatter_add_(2, node_outputs[:, None].expand_as(copied), copied)

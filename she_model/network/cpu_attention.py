@@ -1,18 +1,38 @@
 """Attention for the CPU, where torch's fused kernel has no dropout, a slow backward pass and a high cost per head.
 
 It works on a few functions at a time, so that their scores stay in the processor's cache between operations.
+
+Shapes: B functions, of which b are in a block, H heads of size D, N queries, L keys, R clipped distances.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from she_model.network.distances import by_distance, by_key
-from she_model.network.dropout import survivors, zero_out
-from she_model.network.precision import at_least_single
+from she_model.network.distances import FOR_KEYS, FOR_VALUES, by_distance, by_key
+from she_model.network.dropout import keep_mask, zero_out
+from she_model.network.precision import float32_or_wider
 
 _SCORES_AT_ONCE = 1_000_000
+
+
+class _Block(NamedTuple):
+    """What the backward pass needs of a few functions."""
+
+    rows: slice
+    queries: Tensor  # (b, H, N, D), scaled
+    keys: Tensor  # (b, H, L, D)
+    values: Tensor  # (b, H, L, D)
+    weights: Tensor  # (b, H, N, L)
+    kept_weights: Tensor  # (b, H, N, L), with those that dropout took at zero
+    distance_weights: Tensor | None  # (b, H, N, R)
+
+
+def _empty_by_head(like: Tensor, shape: torch.Size) -> Tensor:
+    """(B, H, N, D), stored as (B, N, H, D) so that joining the heads needs no copy."""
+    size, heads, length, head_size = shape
+    return like.new_empty(size, length, heads, head_size).transpose(1, 2)
 
 
 class _Attention(torch.autograd.Function):
@@ -21,59 +41,72 @@ class _Attention(torch.autograd.Function):
         context: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, rate: float, distances: Tensor | None
     ) -> Tensor:
         size, heads, length, head_size = queries.shape
-        step = max(1, _SCORES_AT_ONCE // (heads * length * keys.shape[2]))
-        output = queries.new_empty(size, length, heads, head_size).transpose(1, 2)
+        block_size = max(1, _SCORES_AT_ONCE // (heads * length * keys.shape[2]))
+        context.query_scale = head_size**-0.5
+        context.dropout_scale = 1 / (1 - rate)
+        context.shapes = (queries.shape, keys.shape, values.shape)
+        context.distances = distances
+        context.blocks = []
+
+        output = _empty_by_head(queries, queries.shape)
         bias = bias.expand(size, -1, -1, -1)
-        context.blocks, context.factors = [], (head_size**-0.5, 1 / (1 - rate))
-        for rows in (slice(start, start + step) for start in range(0, size, step)):
-            q = torch.mul(
-                queries[rows],
-                head_size**-0.5,
-                out=torch.empty_like(queries[rows], memory_format=torch.contiguous_format),
-            )
-            k, v = keys[rows].contiguous(), values[rows].contiguous()
+        for start in range(0, size, block_size):
+            rows = slice(start, start + block_size)
+            q = torch.empty_like(queries[rows], memory_format=torch.contiguous_format)
+            torch.mul(queries[rows], context.query_scale, out=q)
+            k = keys[rows].contiguous()
+            v = values[rows].contiguous()
+
             scores = (q @ k.transpose(2, 3)).add_(bias[rows])
             if distances is not None:
-                scores += by_key(q @ distances[0].T)
+                scores += by_key(q @ distances[FOR_KEYS].T)
             # The bfloat16 softmax is several times slower on rows that are not a multiple of 32 long.
-            weights = dropped = scores.copy_(scores.softmax(-1, at_least_single(q)))
+            weights = scores.copy_(scores.softmax(-1, float32_or_wider(q)))
+            kept_weights = weights
             if rate:
-                zero_out(dropped := weights.clone(), survivors(weights.shape, rate))
-            mixed, pooled = dropped @ v, None
+                kept_weights = weights.clone()
+                zero_out(kept_weights, keep_mask(weights.shape, rate))
+
+            mixed = kept_weights @ v
+            distance_weights = None
             if distances is not None:
-                mixed += (pooled := by_distance(dropped)) @ distances[1]
-            torch.mul(mixed, 1 / (1 - rate), out=output[rows])
+                distance_weights = by_distance(kept_weights)
+                mixed += distance_weights @ distances[FOR_VALUES]
+            torch.mul(mixed, context.dropout_scale, out=output[rows])
             if context.needs_input_grad[0]:
-                context.blocks.append((rows, q, k, v, weights, dropped, pooled))
-        context.shapes, context.distances = (queries.shape, keys.shape, values.shape), distances
+                context.blocks.append(_Block(rows, q, k, v, weights, kept_weights, distance_weights))
         return output
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        query_factor, survivor_factor = context.factors
-        to_queries, to_keys, to_values = (
-            gradient.new_empty(b, n, h, d).transpose(1, 2) for b, h, n, d in context.shapes
-        )
+        grad_queries, grad_keys, grad_values = (_empty_by_head(gradient, shape) for shape in context.shapes)
         distances = context.distances
-        # The blocks' shares add up in at least single precision.
-        to_distances = None if distances is None else torch.zeros_like(distances, dtype=at_least_single(distances))
+        grad_distances = None
+        if distances is not None:
+            # The blocks' shares add up in at least single precision.
+            grad_distances = torch.zeros_like(distances, dtype=float32_or_wider(distances))
+
         while context.blocks:
-            rows, q, k, v, weights, dropped, pooled = context.blocks.pop()
-            g = torch.mul(gradient[rows], survivor_factor, out=torch.empty_like(q))
-            to_values[rows] = dropped.transpose(2, 3) @ g
-            to_scores = g @ v.transpose(2, 3)
+            block = context.blocks.pop()  # Its memory is freed as soon as it is done.
+            grad_mixed = torch.mul(gradient[block.rows], context.dropout_scale, out=torch.empty_like(block.queries))
+            grad_values[block.rows] = block.kept_weights.transpose(2, 3) @ grad_mixed
+
+            grad_weights = grad_mixed @ block.values.transpose(2, 3)
             if distances is not None:
-                to_scores += by_key(g @ distances[1].T)
-            to_scores.mul_(dropped)
-            to_scores.addcmul_(weights, to_scores.sum(-1, keepdim=True), value=-1)
-            to_q = to_scores @ k
-            if to_distances is not None:
-                to_q += (to_near := by_distance(to_scores)) @ distances[0]
-                to_distances[0] += to_near.flatten(0, 2).T @ q.flatten(0, 2)
-                to_distances[1] += pooled.flatten(0, 2).T @ g.flatten(0, 2)
-            torch.mul(to_q, query_factor, out=to_queries[rows])
-            to_keys[rows] = to_scores.transpose(2, 3) @ q
-        return to_queries, to_keys, to_values, None, None, to_distances
+                grad_weights += by_key(grad_mixed @ distances[FOR_VALUES].T)
+            # Back through dropout and the softmax, in place.
+            grad_scores = grad_weights.mul_(block.kept_weights)
+            grad_scores.addcmul_(block.weights, grad_scores.sum(-1, keepdim=True), value=-1)
+
+            grad_scaled_queries = grad_scores @ block.keys
+            if grad_distances is not None:
+                grad_distance_scores = by_distance(grad_scores)
+                grad_scaled_queries += grad_distance_scores @ distances[FOR_KEYS]
+                grad_distances[FOR_KEYS] += grad_distance_scores.flatten(0, 2).T @ block.queries.flatten(0, 2)
+                grad_distances[FOR_VALUES] += block.distance_weights.flatten(0, 2).T @ grad_mixed.flatten(0, 2)
+            torch.mul(grad_scaled_queries, context.query_scale, out=grad_queries[block.rows])
+            grad_keys[block.rows] = grad_scores.transpose(2, 3) @ block.queries
+        return grad_queries, grad_keys, grad_values, None, None, grad_distances
 
 
 def cpu_attention(
@@ -81,7 +114,7 @@ def cpu_attention(
 ) -> Tensor:
     """The same as `scaled_dot_product_attention`, for (B, H, N, D) inputs and a bias with four dimensions.
 
-    `distances` holds, for keys and for values, a vector that each clipped distance adds to them.
+    `rate` is that of dropout. `distances` is (2, R, D): for keys and for values, a vector that each clipped distance adds to them.
     """
     output: Tensor = _Attention.apply(queries, keys, values, bias, rate, distances)  # type: ignore[no-untyped-call]
     return output

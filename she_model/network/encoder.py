@@ -4,23 +4,31 @@ from torch import Tensor, nn
 
 from schemas.settings import ModelSettings
 from she_model.batches import Batch
-from she_model.network.layers import Attention, FeedForward, Residual, closing_norm
+from she_model.network.layers import Attention, FeedForward, Residual, final_norm
 from she_model.network.sgat import SGAT
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, settings: ModelSettings, attention: type[Attention] = Attention) -> None:
+    """Self-attention, and then a feed-forward block."""
+
+    def __init__(self, settings: ModelSettings, attention_type: type[Attention] = Attention) -> None:
         super().__init__()
-        self.attention, self.around_attention = attention(settings), Residual(settings)
-        self.feed_forward, self.around_feed_forward = FeedForward(settings), Residual(settings)
+        self.attention = attention_type(settings)
+        self.around_attention = Residual(settings)
+        self.feed_forward = FeedForward(settings)
+        self.around_feed_forward = Residual(settings)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        """(B, L, W) to (B, L, W). `bias` broadcasts to the (B, H, L, L) scores."""
+
         def attend(nodes: Tensor) -> Tensor:
             queries, keys, values = self.attention.split_heads(self.attention.project(nodes))
-            output: Tensor = self.attention.output(self.attention.attend(queries, keys, values, bias))
+            mixed = self.attention.attend(queries, keys, values, bias)
+            output: Tensor = self.attention.output(mixed)
             return output
 
-        output: Tensor = self.around_feed_forward(self.around_attention(x, attend), self.feed_forward)
+        x = self.around_attention(x, attend)
+        output: Tensor = self.around_feed_forward(x, self.feed_forward)
         return output
 
 
@@ -29,9 +37,9 @@ class HybridEncoder(nn.Module):
         super().__init__()
         self.sequence = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.sequence_layers))
         self.graph = nn.ModuleList(SGAT(settings) for _ in range(settings.graph_layers))
-        self.before_graph = nn.ModuleList(closing_norm(settings) for _ in range(settings.graph_layers))
+        self.before_graph = nn.ModuleList(final_norm(settings) for _ in range(settings.graph_layers))
         self.aggregation = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.aggregation_layers))
-        self.norm = closing_norm(settings)
+        self.norm = final_norm(settings)
 
     def forward(self, x: Tensor, batch: Batch, padding: Tensor) -> Tensor:
         """(B, L, W) to (B, L, W). `padding` is a bias of shape (B, 1, 1, L)."""

@@ -29,6 +29,8 @@ class Decoding(ABC):
 
 
 class Summariser(nn.Module, ABC):
+    """A network that learns summaries from batches, and writes them word by word."""
+
     # Parameters with a row for each word, which a warm start carries over word by word.
     word_parameters: tuple[str, ...] = ()
     # Whether what it trains depends on `progress`, the share of the steps that are done.

@@ -20,9 +20,9 @@ from she_model.context import Context
 from she_model.hardware import Hardware
 from she_model.network.cpu_attention import cpu_attention
 from she_model.network.distances import MAX_DISTANCE
+from she_model.node_marks import Part
 from she_model.stored import Model
 from she_model.training.stepper import Stepper
-from she_model.views import Part
 from she_model.vocabulary import END, PAD, UNKNOWN, build_vocabulary
 from tests.she_model.test_network import CPU, ROWS
 from tests.support import outcomes

@@ -18,8 +18,8 @@ from she_model.context import Context
 from she_model.hardware import Hardware
 from she_model.network import cpu_attention as attention_module
 from she_model.network.cpu_attention import cpu_attention
-from she_model.network.dropout import dropout, survivors
-from she_model.network.layers import FeedForward, blocking_bias
+from she_model.network.dropout import dropout, keep_mask
+from she_model.network.layers import FeedForward, mask_bias
 from she_model.network.sgat import SGAT
 from she_model.search import _top, beam_search
 from she_model.stored import Model
@@ -238,12 +238,12 @@ def test_the_fast_top_k_is_exact(outputs):
 @pytest.mark.parametrize("rate", [0, 0.25])
 def test_cpu_attention_equals_the_plain_formula(rate, monkeypatch):
     inputs = [torch.randn(5, 2, length, 4, dtype=torch.float64, requires_grad=True) for length in (3, 8, 8)]
-    bias = blocking_bias(torch.arange(8) > torch.arange(5)[:, None], torch.float64)[:, None, None]
+    bias = mask_bias(torch.arange(8) > torch.arange(5)[:, None], torch.float64)[:, None, None]
     monkeypatch.setattr(attention_module, "_SCORES_AT_ONCE", 2 * 2 * 3 * 8)
     torch.manual_seed(0)
     fast = cpu_attention(*inputs, bias, rate)
     torch.manual_seed(0)
-    kept = torch.cat([survivors(torch.Size([rows, 2, 3, 8]), rate) for rows in (2, 2, 1)]) if rate else 1
+    kept = torch.cat([keep_mask(torch.Size([rows, 2, 3, 8]), rate) for rows in (2, 2, 1)]) if rate else 1
     slow = ((inputs[0] @ inputs[1].mT / 2 + bias).softmax(-1) * kept / (1 - rate)) @ inputs[2]
     torch.testing.assert_close(fast, slow)
     weights = torch.randn_like(slow)

@@ -10,9 +10,10 @@ from schemas.graph import NodeType
 from schemas.settings import ModelSettings
 from she_model import retrieval, streaming
 from she_model.batches import SIMILAR_TYPE, BatchSize
-from she_model.context import Context, Mark
+from she_model.context import Context
 from she_model.neighbours import index_of
-from she_model.network.runs import LONGEST_RUN, Trail
+from she_model.network.copy_runs import LONGEST_RUN, CopyHistory
+from she_model.node_marks import Mark
 from she_model.retrieval import Index
 from she_model.streaming import TrainingStream
 from she_model.training.state import Position
@@ -129,8 +130,8 @@ def test_a_function_like_no_other_gets_no_similar_summary():
 def test_runs_equal_their_definition():
     generator = torch.Generator().manual_seed(0)
     previous, nodes = (torch.randint(2, shape, generator=generator) for shape in ((3, 9), (3, 14)))
-    at_once = Trail.of_summaries(previous, nodes)
-    stepwise = Trail(*[torch.zeros(3, 1, 14, dtype=torch.int8)] * 2)
+    at_once = CopyHistory.of_summaries(previous, nodes)
+    stepwise = CopyHistory(*[torch.zeros(3, 1, 14, dtype=torch.int8)] * 2)
     for t in range(9):
         stepwise = stepwise.after(previous[:, t : t + 1], nodes)
         for b, i in np.ndindex(3, 14):
