@@ -1,6 +1,7 @@
 """Indexes a dataset's training rows, and finds the rows that are similar to each of them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,15 +9,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schemas.dataset import Dataset
-from she_model.retrieval import Found, Index, held_rows
+from she_model.retrieval import Found, Groups, Index, held_rows
 from she_model.similarity import SIMILARITY_COLUMNS
 from she_model.streaming import read_split
 
-# They move up when `model.similar_dropout` passes over the first ones.
+# Neighbours beyond those that the model reads. They move up when `model.similar_dropout` skips the first ones.
 _SPARES = 2
 
 
-def _places(dataset: Dataset, split: str, columns: list[str]) -> pa.ChunkedArray:
+class IndexedTraining(NamedTuple):
+    training_index: Index
+    # For each training row, in their stored order.
+    neighbours: Found
+
+
+def _origins(dataset: Dataset, split: str, columns: list[str]) -> pa.ChunkedArray:
+    """These columns of each row, joined into one key."""
     batches = read_split(dataset, split, columns)
     return pa.chunked_array([pc.binary_join_element_wise(*batch.columns, "\0") for batch in batches], pa.string())
 
@@ -28,16 +36,17 @@ def _groups(dataset: Dataset) -> NDArray[np.int64]:
     or the model would learn to trust summaries that are closer than any it will meet.
     """
     for columns in (["repo"], ["repo", "path"]):
-        training, valid = (_places(dataset, split, columns) for split in ("train", "valid"))
-        groups = training.combine_chunks().dictionary_encode()
+        groups = _origins(dataset, "train", columns).combine_chunks().dictionary_encode()
+        valid = _origins(dataset, "valid", columns)
         shared = pc.sum(pc.is_in(valid, groups.dictionary), min_count=0).as_py()
-        if 2 * shared < len(valid) and len(groups.dictionary) > 1:
+        is_unit_of_splitting = 2 * shared < len(valid)
+        if is_unit_of_splitting and len(groups.dictionary) > 1:
             numbers: NDArray[np.int64] = groups.indices.to_numpy().astype(np.int64)
             return numbers
     return np.arange(dataset.rows("train"))
 
 
-def index_of(dataset: Dataset, count: int) -> tuple[Index, Found]:
+def index_of(dataset: Dataset, count: int) -> IndexedTraining:
     """The index, and the rows that are most similar to each training row: `count` and some spares, never itself."""
     index = Index.build(lambda: read_split(dataset, "train", [*SIMILARITY_COLUMNS, "reference"]))
     groups = _groups(dataset)
@@ -46,7 +55,8 @@ def index_of(dataset: Dataset, count: int) -> tuple[Index, Found]:
     def searches() -> Iterator[Found]:
         start = 0
         for rows in read_split(dataset, "train", SIMILARITY_COLUMNS):
-            yield index.search(rows, count + _SPARES, (groups[start : start + len(rows)], held_groups))
+            query_groups = groups[start : start + len(rows)]
+            yield index.search(rows, count + _SPARES, Groups(query_groups, held_groups))
             start += len(rows)
 
-    return index, Found.joined(searches())
+    return IndexedTraining(index, Found.joined(searches()))

@@ -21,6 +21,7 @@ _MAX_TALLIED_WORDS = 1_000_000
 @dataclass(frozen=True)
 class Vocabulary:
     words: list[str]
+    # How many of the first words the model can generate. It can only copy the others.
     generable: int
 
     @cached_property
@@ -28,16 +29,21 @@ class Vocabulary:
         return {word: index for index, word in enumerate(self.words)}
 
     def ids(self, words: Iterable[str]) -> NDArray[np.int64]:
+        """Each word's index, or UNKNOWN."""
         lookup = self._index.get
         return np.array([lookup(word, UNKNOWN) for word in words], np.int64)
 
     @classmethod
     def of(cls, summary_words: Iterable[str], code_words: Iterable[str]) -> "Vocabulary":
+        """The special words, then the summaries', then the code's, each where it first occurs."""
         generable = dict.fromkeys([*SPECIAL_WORDS, *summary_words])
-        return cls(list(generable | dict.fromkeys(code_words)), len(generable))
+        words = generable | dict.fromkeys(code_words)
+        return cls(list(words), len(generable))
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
-        return self.of(self.words[: self.generable] + other.words[: other.generable], self.words + other.words)
+        """The words of both. A word is generable if it is so in either, which can change the ids of the others."""
+        generable = self.words[: self.generable] + other.words[: other.generable]
+        return self.of(generable, self.words + other.words)
 
 
 class WordTally:
@@ -47,15 +53,20 @@ class WordTally:
         self._parts = [pa.table({"word": pa.array([], pa.string()), "rows": pa.array([], pa.int64())})]
 
     def add(self, lists: pa.ListArray) -> None:
+        """Counts these rows, each a list of words."""
         words = lists.flatten().dictionary_encode()
-        size = max(1, len(words.dictionary))
-        pairs = np.sort(pc.list_parent_indices(lists).to_numpy() * size + words.indices.to_numpy())
-        distinct = pairs[np.diff(pairs, prepend=-1) != 0]
-        self._parts.append(pa.table({"word": words.dictionary, "rows": np.bincount(distinct % size)}))
-        if sum(map(len, self._parts[1:])) > _MAX_TALLIED_WORDS:
+        word_count = max(1, len(words.dictionary))
+        row = pc.list_parent_indices(lists).to_numpy()
+        row_and_word = np.sort(row * word_count + words.indices.to_numpy())
+        is_first = np.diff(row_and_word, prepend=-1) != 0
+        rows_per_word = np.bincount(row_and_word[is_first] % word_count)
+        self._parts.append(pa.table({"word": words.dictionary, "rows": rows_per_word}))
+        added_since_merging = sum(len(part) for part in self._parts[1:])
+        if added_since_merging > _MAX_TALLIED_WORDS:
             self._parts = [self.ranked()[:_MAX_TALLIED_WORDS]]
 
     def ranked(self) -> pa.Table:
+        """The columns `word` and `rows`, with the commonest word first."""
         sums = pa.concat_tables(self._parts).group_by("word", use_threads=False).aggregate([("rows", "sum")])
         ranked = sums.sort_by([("rows_sum", "descending"), ("word", "ascending")])
         return pa.table({"word": ranked["word"], "rows": ranked["rows_sum"]})
@@ -66,10 +77,13 @@ class WordTally:
 
 
 def build_vocabulary(batches: Iterable[pa.RecordBatch], settings: ModelSettings) -> Vocabulary:
-    summary, code = WordTally(), WordTally()
+    """The commonest words of these rows' references, and of the nodes that the model reads."""
+    summary = WordTally()
+    code = WordTally()
     for batch in batches:
         summary.add(pc.split_pattern(batch["reference"], " "))
-        code.add(batch["node_values"] if is_cut(batch) else pc.list_slice(batch["node_values"], 0, settings.max_nodes))
+        values = batch["node_values"]
+        code.add(values if is_cut(batch) else pc.list_slice(values, 0, settings.max_nodes))
         if "node_fallbacks" in batch.schema.names:
             code.add(batch["node_fallbacks"])
     return Vocabulary.of(

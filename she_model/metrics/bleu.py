@@ -8,58 +8,84 @@ import numpy as np
 from she_model.metrics.metric import Floats, Metric, by_sentence
 
 ORDERS = 4
+# The columns of a sentence's counts. The first of its n-gram totals is the prediction's length.
+_MATCHES = slice(0, ORDERS)
+_TOTALS = slice(ORDERS, 2 * ORDERS)
+_PREDICTION_LENGTH = ORDERS
+_REFERENCE_LENGTH = 2 * ORDERS
+# `read_file(x)` gives `read`, `_`, `file`, `(`, `x` and `)`.
 _CODEXGLUE_TOKEN = re.compile(r"[^\W_]+|\S")
 
 
-def _counts(predictions: Sequence[str], references: Sequence[str], tokens: Callable[[str], list[str]]) -> Floats:
+def _counts(predictions: Sequence[str], references: Sequence[str], tokenise: Callable[[str], list[str]]) -> Floats:
     """For each sentence: clipped matches for n = 1 to 4, n-grams for the same, and the reference's length."""
     size = len(predictions)
-    sentences = [tokens(text) for text in (*predictions, *references)]
+    sentences = [tokenise(text) for text in (*predictions, *references)]
     lengths = np.array([len(sentence) for sentence in sentences])
+    # The words of all sentences lie end to end, as numbers.
     numbers: dict[str, int] = {}
-    words = np.array([numbers.setdefault(word, len(numbers)) for s in sentences for word in s], np.int64)
+    words = np.array([numbers.setdefault(word, len(numbers)) for tokens in sentences for word in tokens], np.int64)
     sentence = np.repeat(np.arange(2 * size), lengths)
+    pair = sentence % size
+    in_prediction = sentence < size
     words_left = lengths.cumsum()[sentence] - np.arange(len(words))
-    # `gram` numbers each distinct n-gram of each pair, and grows by a word for each order.
-    starts, gram, matches = np.arange(len(words)), sentence % size, []
-    for order in range(ORDERS):
-        fits = words_left[starts] > order
+
+    # `ngram` numbers the distinct n-grams of each pair, which begin at `starts` and grow by a word for each order.
+    starts = np.arange(len(words))
+    ngram = pair
+    matches = []
+    for offset in range(ORDERS):
+        fits = words_left[starts] > offset
         starts = starts[fits]
-        _, first, gram = np.unique(gram[fits] * len(numbers) + words[starts + order], True, True)
-        predicted = np.bincount(gram, sentence[starts] < size)
-        clipped = np.minimum(predicted, np.bincount(gram) - predicted)
-        matches.append(np.bincount(sentence[starts[first]] % size, clipped, minlength=size))
-    totals = [(lengths[:size] - order).clip(min=0) for order in range(ORDERS)]
+        extended = ngram[fits] * len(numbers) + words[starts + offset]
+        _, first, ngram = np.unique(extended, return_index=True, return_inverse=True)
+        times_predicted = np.bincount(ngram, weights=in_prediction[starts])
+        times_in_reference = np.bincount(ngram) - times_predicted
+        clipped = np.minimum(times_predicted, times_in_reference)
+        matches.append(np.bincount(pair[starts[first]], weights=clipped, minlength=size))
+    totals = [(lengths[:size] - offset).clip(min=0) for offset in range(ORDERS)]
     return np.column_stack([*matches, *totals, lengths[size:]]).astype(np.float64)
 
 
-def _bleu(counts: Floats, added: Sequence[float], added_length: int = 0) -> Floats:
-    matches, totals = counts[..., :ORDERS] + added, counts[..., ORDERS:-1] + added
-    length, reference_length = counts[..., ORDERS], counts[..., -1]
-    brevity = np.exp(np.minimum(0, 1 - (reference_length + added_length) / np.maximum(length + added_length, 1)))
-    score: Floats = (length > 0) * brevity * (matches / np.maximum(totals, 1)).prod(-1) ** (1 / ORDERS)
+def _bleu(counts: Floats, smoothing: Sequence[float], length_smoothing: int = 0) -> Floats:
+    """`smoothing` is added to the matches and the total of each order, and `length_smoothing` to both lengths."""
+    matches = counts[..., _MATCHES] + smoothing
+    totals = counts[..., _TOTALS] + smoothing
+    mean_precision = (matches / np.maximum(totals, 1)).prod(-1) ** (1 / ORDERS)
+    length = counts[..., _PREDICTION_LENGTH]
+    length_ratio = (counts[..., _REFERENCE_LENGTH] + length_smoothing) / np.maximum(length + length_smoothing, 1)
+    brevity_penalty = np.exp(np.minimum(0, 1 - length_ratio))
+    score: Floats = (length > 0) * brevity_penalty * mean_precision
     return score
+
+
+def _whitespace_counts(predictions: Sequence[str], references: Sequence[str]) -> Floats:
+    return _counts(predictions, references, str.split)
+
+
+def _sentence_statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
+    return by_sentence(_bleu(_whitespace_counts(predictions, references), smoothing=[1, 1, 1, 1]))
+
+
+def _corpus_score(sums: Floats) -> Floats:
+    return _bleu(sums, smoothing=[0, 0, 0, 0])
 
 
 def _codexglue_tokens(text: str) -> list[str]:
     return _CODEXGLUE_TOKEN.findall(text.lower())
 
 
-BLEU = Metric(
-    "BLEU",
-    "sentence mean | tokens: whitespace | smoothing: add one to n = 1-4",
-    lambda predictions, references: by_sentence(_bleu(_counts(predictions, references, str.split), [1, 1, 1, 1])),
-)
+def _codexglue_statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
+    counts = _counts(predictions, references, _codexglue_tokens)
+    return by_sentence(_bleu(counts, smoothing=[0, 1, 1, 1], length_smoothing=1))
+
+
+BLEU = Metric("BLEU", "sentence mean | tokens: whitespace | smoothing: add one to n = 1-4", _sentence_statistics)
 CORPUS_BLEU = Metric(
-    "Corpus BLEU",
-    "corpus BLEU-4 | tokens: whitespace | smoothing: none",
-    lambda predictions, references: _counts(predictions, references, str.split),
-    lambda sums: _bleu(sums, [0, 0, 0, 0]),
+    "Corpus BLEU", "corpus BLEU-4 | tokens: whitespace | smoothing: none", _whitespace_counts, _corpus_score
 )
 CODEXGLUE_BLEU = Metric(
     "CodeXGLUE BLEU",
     "sentence mean | tokens: lower case, punctuation and underscores split | smoothing: add one to n = 2-4 and lengths",
-    lambda predictions, references: by_sentence(
-        _bleu(_counts(predictions, references, _codexglue_tokens), [0, 1, 1, 1], added_length=1)
-    ),
+    _codexglue_statistics,
 )

@@ -13,19 +13,25 @@ from she_model.metrics.metric import Floats, Metric
 from she_model.metrics.resident import Resident
 
 # The jar's parameters for English, and its weights for exact, stem, synonym and paraphrase matches.
-_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_ALPHA = 0.85  # Precision against recall.
+_BETA = 0.2  # The power of the fragmentation penalty.
+_GAMMA = 0.6  # The size of that penalty.
+_DELTA = 0.75  # Content words against function words.
 _MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 # Its statistics. Each pair of columns is for the prediction and the reference.
-_LENGTHS, _FUNCTION_WORDS, _MATCHES, _CHUNKS, _MATCHED = slice(0, 2), slice(2, 4), slice(4, 20), 20, slice(21, 23)
+_LENGTHS = slice(0, 2)
+_FUNCTION_WORDS = slice(2, 4)
+_MATCHES = slice(4, 20)
+_CHUNKS = 20
+_MATCHED = slice(21, 23)
 
 
 def _jar() -> Path | None:
     try:
-        return Path(
-            str(importlib.metadata.distribution("pycocoevalcap").locate_file("pycocoevalcap/meteor/meteor-1.5.jar"))
-        )
+        package = importlib.metadata.distribution("pycocoevalcap")
     except importlib.metadata.PackageNotFoundError:
         return None
+    return Path(str(package.locate_file("pycocoevalcap/meteor/meteor-1.5.jar")))
 
 
 @cache
@@ -35,6 +41,7 @@ def _works(java: str | None) -> bool:
 
 
 def why_unavailable() -> str | None:
+    """A line for the user with the cause and the fix, or None if the jar can run."""
     if _jar() is None:
         return "Meteor 1.5 is left out: install it with `pip install pycocoevalcap==1.2`."
     if not _works(shutil.which("java")):
@@ -54,18 +61,25 @@ _JAR = Resident("The Meteor jar", _command, idle_seconds=120)
 
 
 def start_early() -> None:
+    """Lets the jar load beside other work, if it can run."""
     if not why_unavailable():
         _JAR.start()
 
 
-def _statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
-    def field(text: str) -> str:
-        return " ".join(text.replace("|||", "").split())
+def _field(text: str) -> str:
+    """On one line, and without the jar's separator."""
+    return " ".join(text.replace("|||", "").split())
 
-    rows = _JAR.answers([f"SCORE ||| {field(r)} ||| {field(p)}" for p, r in zip(predictions, references, strict=True)])
-    statistics = np.array([row.split() for row in rows], np.float64)
+
+def _statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats:
+    requests = [
+        f"SCORE ||| {_field(reference)} ||| {_field(prediction)}"
+        for prediction, reference in zip(predictions, references, strict=True)
+    ]
+    statistics = np.array([answer.split() for answer in _JAR.answers(requests)], np.float64)
     # A perfect match is one chunk, which the jar does not penalise.
-    perfect = (statistics[:, _MATCHED] == statistics[:, _LENGTHS]).all(1) & (statistics[:, _CHUNKS] == 1)
+    all_matched = (statistics[:, _MATCHED] == statistics[:, _LENGTHS]).all(1)
+    perfect = all_matched & (statistics[:, _CHUNKS] == 1)
     statistics[perfect, _CHUNKS] = 0
     return statistics
 
@@ -73,12 +87,15 @@ def _statistics(predictions: Sequence[str], references: Sequence[str]) -> Floats
 def _score(sums: Floats) -> Floats:
     matches = sums[..., _MATCHES].reshape(*sums.shape[:-1], 4, 2, 2)  # (match kind, content or function word, side)
     matched = np.einsum("...kws,k,w->...s", matches, _MATCH_WEIGHTS, [_DELTA, 1 - _DELTA])
-    lengths = _DELTA * (sums[..., _LENGTHS] - sums[..., _FUNCTION_WORDS]) + (1 - _DELTA) * sums[..., _FUNCTION_WORDS]
+    function_words = sums[..., _FUNCTION_WORDS]
+    content_words = sums[..., _LENGTHS] - function_words
+    lengths = _DELTA * content_words + (1 - _DELTA) * function_words
     with np.errstate(invalid="ignore", divide="ignore"):
         precision, recall = np.moveaxis(matched / lengths, -1, 0)
         fragmentation = sums[..., _CHUNKS] / sums[..., _MATCHED].mean(-1)
-        mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
-    score: Floats = np.nan_to_num(mean * (1 - _GAMMA * fragmentation**_BETA))
+        f_mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
+    penalty = _GAMMA * fragmentation**_BETA
+    score: Floats = np.nan_to_num(f_mean * (1 - penalty))
     return score
 
 

@@ -9,11 +9,16 @@ from subprocess import PIPE, Popen
 
 from schemas.errors import SheError
 
+_SHOWN_ERROR_BYTES = 200
+
 
 class Resident:
     def __init__(self, name: str, command: Callable[[], list[str]], idle_seconds: float) -> None:
-        self._name, self._command, self._idle_seconds = name, command, idle_seconds
-        self._lock, self._timer = threading.RLock(), threading.Timer(0, self.stop)
+        self._name = name
+        self._command = command
+        self._idle_seconds = idle_seconds
+        self._lock = threading.RLock()
+        self._timer = threading.Timer(0, self.stop)  # Never started. It is there to be cancelled.
         self._process: Popen[str] | None = None
         atexit.register(self.stop)
 
@@ -24,11 +29,14 @@ class Resident:
                 self.stop()
                 self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process.
                 self._process = Popen(self._command(), stdin=PIPE, stdout=PIPE, stderr=self._errors, encoding="utf-8")
-            self._timer.cancel()
-            self._timer = threading.Timer(self._idle_seconds, self.stop)
-            self._timer.daemon = True
-            self._timer.start()
+            self._restart_idle_timer()
             return self._process
+
+    def _restart_idle_timer(self) -> None:
+        self._timer.cancel()
+        self._timer = threading.Timer(self._idle_seconds, self.stop)
+        self._timer.daemon = True
+        self._timer.start()
 
     def stop(self) -> None:
         with self._lock:
@@ -39,6 +47,7 @@ class Resident:
             self._process = None
 
     def answers(self, lines: Sequence[str]) -> list[str]:
+        """The program's answer to each line. It is started if it is not running."""
         with self._lock:
             process = self.start()
             self._timer.cancel()
@@ -49,12 +58,14 @@ class Resident:
                     process.stdin.writelines(f"{line}\n" for line in lines)
                     process.stdin.flush()
 
+            # Writing and reading in one thread would stall once both pipes are full.
             threading.Thread(target=ask, daemon=True).start()
             try:
                 answers = [line for _, line in zip(lines, process.stdout or (), strict=False)]
                 if len(answers) < len(lines):
                     self._errors.seek(0)
-                    raise SheError(f"{self._name} failed: {self._errors.read(200).decode(errors='replace')}")
+                    cause = self._errors.read(_SHOWN_ERROR_BYTES).decode(errors="replace")
+                    raise SheError(f"{self._name} failed: {cause}")
             except BaseException:
                 self.stop()  # Its late answers must not reach the next caller.
                 raise

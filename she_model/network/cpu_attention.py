@@ -114,7 +114,8 @@ def cpu_attention(
 ) -> Tensor:
     """The same as `scaled_dot_product_attention`, for (B, H, N, D) inputs and a bias with four dimensions.
 
-    `rate` is that of dropout. `distances` is (2, R, D): for keys and for values, a vector that each clipped distance adds to them.
+    `rate` is that of dropout. `distances` is (2, R, D): the vectors that the clipped distances add to the keys, and
+    those that they add to the values.
     """
     output: Tensor = _Attention.apply(queries, keys, values, bias, rate, distances)  # type: ignore[no-untyped-call]
     return output

@@ -191,6 +191,16 @@ def test_relative_attention_has_the_gradient_of_its_dropout():
     torch.testing.assert_close(change / 2, slope, rtol=1e-6, atol=0)
 
 
+def test_sit_starts_from_the_transformers_weights_without_its_pointer():
+    vocabulary = new_model("sit").vocabulary
+    sit, transformer = (
+        Model.new(settings_for(name, tie_embeddings=False).model, vocabulary, seed=1).network.state_dict()
+        for name in ("sit", "transformer")
+    )
+    assert transformer.keys() - sit.keys() == {"copying.score.weight", "copying.gate.weight", "copying.gate.bias"}
+    assert all(torch.equal(weights, transformer[name]) for name, weights in sit.items())
+
+
 def test_sit_has_three_views():
     rows = function("def f(a):\n  b = a + 1\n  return g(b, 1)")
     values, model = rows["node_values"][0].as_py(), new_model("sit", rows)
