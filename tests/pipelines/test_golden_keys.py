@@ -44,7 +44,8 @@ export function total<T>(items: readonly T[], rate?: number): number {
   for (const item of items) { if (item! > 1) log(`big ${item}`, item as any, password); }
   return rate ?? 0;
 }""",
-    "php": """<?php class A { /** Adds the items. */ public static function total(array $items, ?int $rate = null): int {
+    "php": """<?php class A { /** Adds the items. */
+  public static function total(array $items, ?int $rate = null): int {
   $password = "hunter2!x";
   foreach ($items as $key => $item) { if ($item > 1) { $this->log("big $item", self::LIMIT, $password); } }
   return count($items); } }""",
@@ -62,7 +63,8 @@ pub fn total<'a, T: Size>(items: &'a [T]) -> Result<u32, Error> {
     for item in items { if let Some(size) = item.size()? { println!("big {}", size + 1); } }
     Ok(Sum::new(password).map(|x| x * 2))
 }""",
-    "csharp": """class A { /// <summary>Adds the items.</summary>
+    "csharp": """class A {
+  /// <summary>Adds the items.</summary>
   [Pure] public async Task<int> total<T>(IList<T> items, int? rate = null) {
   var password = "hunter2!x";
   foreach (var item in items) { if (item is not null) await Log($"big {item}", x => x, 1.5, password); }
@@ -76,13 +78,27 @@ template <typename T> int Store::total(const std::vector<T>& items) const {
     "kotlin": """/** Adds the items. */
 suspend fun <T> total(items: List<T>, rate: Int? = null): Int {
   val password = "hunter2!x"
-  for (item in items) { if (item != null) log("big $item", 1.5, password) { it } }
+  for (item in items) {
+    if (item != null) log("big $item", 1.5, password) { it }
+  }
   return rate ?: items.size
 }
 """,
 }
 # For key version 2: the exact key, the near key and a hash of the sketch.
-GOLDEN = {}
+GOLDEN = {
+    "python": ("78ff8583ac546c9c", "1a6ab9d67294ac8a", "74b687756b8048f7"),
+    "java": ("55098bdafc2a6dda", "3c593948a53c1232", "4bce3b38d9e00914"),
+    "go": ("38b1bd4520e479d1", "0195fdadb8b35026", "ca1a6f3ff9e4bd1e"),
+    "javascript": ("56219c4f05e3f11a", "0236d05e379faa40", "e5a5e15c6c1a4195"),
+    "typescript": ("1802e444dc9d302d", "2d6d13e6fc5dc285", "9501bbe7b8bbdf54"),
+    "php": ("4ce0941704eed4ce", "5ba19cbe5a43d2a8", "d7232995a5281fd2"),
+    "ruby": ("00e11f7b0812a41d", "4292d453f55b0f02", "4bf97147c1aa7321"),
+    "rust": ("0c3db72614ce833f", "0bb3e205e609ae2d", "ebc889dd16980763"),
+    "csharp": ("2263e9b3f63d16aa", "70a51cb1f878db51", "e5f0db68f666acf3"),
+    "cpp": ("02d11e69b77cf0d8", "058f4a4ad5c233cd", "1abd7b7083a3bcf5"),
+    "kotlin": ("5a159dc66541a8ce", "2ce8480ac7fdeade", "19bf78948b6c5637"),
+}
 
 
 def keys_of(language):
