@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from tree_sitter import Node, Query, QueryCursor
 
@@ -15,12 +16,16 @@ from pipelines.languages.styles import MACHINE_MARK
 from pipelines.rejection import Reason, Rejected
 from pipelines.summaries import DIRECTIVE
 
-# Rust's long form of `///`.
+# #[doc = "Adds one."], which is Rust's long form of `///`
 _DOC_ATTRIBUTE = re.compile(r'#\[\s*doc\s*=\s*r?#*"(.*)"#*\s*\]', re.DOTALL)
+# The "bool() const" of C++'s "operator bool() const", whose name node holds the whole declarator
+_CONVERSION_OPERATOR = re.compile(r"(?<=^operator )([^(]+)\(.*", re.DOTALL)
 
 
 @dataclass
 class Function:
+    """A function in a parsed file, with its raw comment, which is empty if it has none."""
+
     source: bytes
     node: Node
     # The function with its decorators, its `export`, or the binding that names it.
@@ -31,12 +36,18 @@ class Function:
 
     @property
     def name(self) -> str:
-        # The name node of C++'s `operator bool() const` holds the whole declarator.
-        return re.sub(r"(?<=^operator )([^(]+)\(.*", r"\1", _text(self.name_node), flags=re.S) if self.name_node else ""
+        if self.name_node is None:
+            return ""
+        return _CONVERSION_OPERATOR.sub(r"\1", _text(self.name_node))
 
     @property
     def line(self) -> int:
         return (self.name_node or self.node).start_point.row + 1
+
+
+class _Class(NamedTuple):
+    name: str
+    end_byte: int
 
 
 def _text(node: Node) -> str:
@@ -45,21 +56,23 @@ def _text(node: Node) -> str:
 
 @cache
 def _query(language: Language) -> Query:
-    comments = {name for role, name, _ in kinds_of(language) if role is Role.COMMENT and name[0] != "_"}
-    groups = {
-        "function": language.functions,
-        "class": language.classes,
-        "preamble": (*sorted(comments - {"doc_comment"}), *language.attributes) if language.doc_markers else (),
-    }
+    groups = {"function": list(language.functions), "class": list(language.classes)}
+    if language.doc_markers:
+        comments = {name for role, name, _ in kinds_of(language) if role is Role.COMMENT and not name.startswith("_")}
+        comments.discard("doc_comment")  # In Rust it is the inside of another comment.
+        groups["preamble"] = sorted(comments) + list(language.attributes)
     patterns = [f"({kind}) @{group}" for group, kinds in groups.items() for kind in kinds]
     return Query(grammar_of(language), " ".join(patterns))
 
 
 def _with_wrappers(node: Node, language: Language) -> Node:
-    while language.wrappers and (outer := node.parent) and outer.type in language.wrappers:
+    while language.wrappers:
+        outer = node.parent
+        if outer is None or outer.type not in language.wrappers:
+            break
         # `var a = f, b = g` is the wrapper of neither, and `private def f` only of its one argument.
         shared = outer.type.endswith(("declaration", "list")) and outer.type != "template_declaration"
-        if shared and sum(not child.is_extra for child in outer.named_children) > 1:
+        if shared and sum(1 for child in outer.named_children if not child.is_extra) > 1:
             break
         node = outer
     return node
@@ -75,28 +88,32 @@ def _docstring(function: Node) -> str:
 
 def preamble_nodes(root: Node, language: Language) -> list[Node]:
     """Every comment and attribute, in the order in which they end."""
-    return _by_end(QueryCursor(_query(language)).captures(root))
+    captures = QueryCursor(_query(language)).captures(root)
+    return _sorted_preamble(captures)
 
 
-def _by_end(captures: dict[str, list[Node]]) -> list[Node]:
+def _sorted_preamble(captures: dict[str, list[Node]]) -> list[Node]:
     return sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
 
 
 def _comment_above(start: int, preamble: list[Node], ends: list[int], source: bytes, language: Language) -> str:
     """The nearest block comment or run of line comments, past any attributes and directives."""
     run: list[str] = []
-    run_marker = directive = ""
-    for index in range(bisect_right(ends, start) - 1, -1, -1):
+    run_marker = ""
+    directive = ""
+    for index in reversed(range(bisect_right(ends, start))):
         node = preamble[index]
         if node.end_byte > start:  # Inside an attribute that was passed already.
             continue
+        # The gap starts a byte early, because some grammars count a comment's line feed as part of it.
         gap = source[node.end_byte - 1 : start]
         if gap[1:].strip():
             break
         start = node.start_byte
         text = source[start : node.end_byte].decode().rstrip()
-        if doc := _DOC_ATTRIBUTE.fullmatch(text):
-            text = f"/// {doc[1]}"
+        doc_attribute = _DOC_ATTRIBUTE.fullmatch(text)
+        if doc_attribute:
+            text = f"/// {doc_attribute[1]}"
         elif not COMMENT.fullmatch(node.type):
             continue
         marker = next(filter(text.startswith, language.doc_markers), "")
@@ -127,18 +144,23 @@ def _class_name(node: Node) -> str:
 def functions_in(root: Node, source: bytes, language: Language) -> Iterator[Function]:
     """Every function in order of position, anonymous ones too."""
     captures = QueryCursor(_query(language)).captures(root)
-    preamble = _by_end(captures)
+    preamble = _sorted_preamble(captures)
     ends = [node.end_byte for node in preamble]
     unopened = sorted(captures.get("class", []), key=lambda node: -node.start_byte)
-    enclosing: list[tuple[int, str]] = []
+    enclosing: list[_Class] = []
     for node in sorted(captures.get("function", []), key=lambda node: node.start_byte):
         while unopened and unopened[-1].start_byte <= node.start_byte:
             opened = unopened.pop()
-            enclosing.append((opened.end_byte, _class_name(opened)))
-        while enclosing and enclosing[-1][0] <= node.start_byte:
+            enclosing.append(_Class(_class_name(opened), opened.end_byte))
+        while enclosing and enclosing[-1].end_byte <= node.start_byte:
             enclosing.pop()
         owner = language.owner_of and language.owner_of(node)
-        class_name = _class_name(owner) if owner else enclosing[-1][1] if enclosing else ""
+        if owner:
+            class_name = _class_name(owner)
+        elif enclosing:
+            class_name = enclosing[-1].name
+        else:
+            class_name = ""
         whole = _with_wrappers(node, language)
         if language.doc_markers:
             comment = _comment_above(whole.start_byte, preamble, ends, source, language)
@@ -156,8 +178,10 @@ def framed_functions(code: str, language: Language) -> Iterator[tuple[list[Funct
         if not root.has_error:
             functions = list(functions_in(root, source, language))
             for function in functions:
-                function.class_name = function.class_name.strip("_") and function.class_name
-            yield functions, frame.partition("%s")[0].count("\n")
+                if not function.class_name.strip("_"):  # The frame's own class.
+                    function.class_name = ""
+            opening, _, _ = frame.partition("%s")
+            yield functions, opening.count("\n")
 
 
 def lone_function(code: str, language: Language) -> Function:

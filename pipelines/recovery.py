@@ -11,7 +11,9 @@ from pipelines.languages.description import Language
 from pipelines.languages.grammars import parse
 
 _MAX_REPAIRS = 5
+# The spaces of "    return x"
 _INDENT = re.compile(rb"[ \t]*")
+# Each byte of "return x", but not the line feed after it
 _NOT_LINE_END = re.compile(rb"[^\n]")
 
 
@@ -28,46 +30,65 @@ def _first_error(node: Node, language: Language) -> tuple[Node, Node]:
         if inner is None:
             break
         node = inner
-    children, start = node.children, node
-    for index, child in enumerate(children[:-1] if node.is_error else []):
-        if child.type in (*language.functions, *language.wrappers) and not child.has_error:
+    if not node.is_error:
+        return node, node
+    # An unreadable stretch can start with whole functions. The trouble begins after the first run of them.
+    function_kinds = (*language.functions, *language.wrappers)
+    children = node.children
+    start = node
+    for index, child in enumerate(children[:-1]):
+        if child.type in function_kinds and not child.has_error:
             start = next((later for later in children[index + 1 :] if not later.is_extra), start)
-            if start.type not in (*language.functions, *language.wrappers):
+            if start.type not in function_kinds:
                 break
     return node, start
 
 
 def _block_around(start: Node, source: bytes) -> tuple[int, int]:
     """From the node's line to the next line that begins something new at the same depth or less."""
-    first = start.start_byte - start.start_point.column
-    depth = len(_INDENT.findall(source, first, start.start_byte)[0])
-    next_block = re.compile(
-        rb"\n(?=[ \t]{0,%d}(?!end\b)[^\s)\]}{]%s)" % (depth, rb"|[ \t]{0,%d}\S" % (depth - 1) * bool(depth))
-    )
-    end = next_block.search(source, start.start_byte)
-    return first, end.start() if end else len(source)
+    line_start = start.start_byte - start.start_point.column
+    depth = len(_INDENT.findall(source, line_start, start.start_byte)[0])
+    # At a depth of 4: "    def next():", but not "    }" or "    end", which close the block
+    next_line = rb"[ \t]{0,%d}(?!end\b)[^\s)\]}{]" % depth
+    if depth > 0:
+        # At a depth of 4: "}", or anything else that is indented less
+        next_line += rb"|[ \t]{0,%d}\S" % (depth - 1)
+    end = re.compile(rb"\n(?=%s)" % next_line).search(source, start.start_byte)
+    return line_start, end.start() if end else len(source)
 
 
-def _whole(functions: list[Function]) -> int:
-    return sum(not function.root.has_error for function in functions)
+def _blanked(source: bytes, start: int, end: int) -> bytes:
+    """With spaces from `start` to `end`, so that every offset and line number stays as it was."""
+    return source[:start] + _NOT_LINE_END.sub(b" ", source[start:end]) + source[end:]
+
+
+def _count_whole(functions: list[Function]) -> int:
+    return sum(1 for function in functions if not function.root.has_error)
 
 
 def parse_file(source: bytes, language: Language) -> ParsedFile:
+    """The named functions of a file, with as many as possible saved from the syntax errors of others."""
     source = language.without_macros(source)
     root = parse(source, language).root_node
-    functions, error_lines = list(functions_in(root, source, language)), list[int]()
+    functions = list(functions_in(root, source, language))
+    error_lines: list[int] = []
     while root.has_error and len(error_lines) < _MAX_REPAIRS:
         broken, start = _first_error(root, language)
-        first, last = _block_around(start, source)
-        if broken.end_byte <= last:
+        block_start, block_end = _block_around(start, source)
+        if broken.end_byte <= block_end:  # It swallowed nothing.
             break
-        mended = source[:first] + _NOT_LINE_END.sub(b" ", source[first:last]) + source[last:]
+        mended = _blanked(source, block_start, block_end)
         mended_root = parse(mended, language).root_node
         mended_functions = list(functions_in(mended_root, mended, language))
-        if _whole(mended_functions) <= _whole(functions):
+        if _count_whole(mended_functions) <= _count_whole(functions):
             break
-        source, root, functions = mended, mended_root, mended_functions
+        source = mended
+        root = mended_root
+        functions = mended_functions
         error_lines.append(start.start_point.row + 1)
-    if root.has_error and _whole(functions) == len(functions):  # It may hide a function that was not even recognised.
-        error_lines.append(_first_error(root, language)[1].start_point.row + 1)
-    return ParsedFile([function for function in functions if function.name_node], error_lines)
+    if root.has_error and _count_whole(functions) == len(functions):
+        # The error may hide a function that was not even recognised.
+        _, start = _first_error(root, language)
+        error_lines.append(start.start_point.row + 1)
+    named = [function for function in functions if function.name_node]
+    return ParsedFile(named, error_lines)

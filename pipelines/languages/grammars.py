@@ -16,7 +16,20 @@ _CAPSULE_NAME = b"tree_sitter.Language"
 
 
 def from_wheel(name: str, function: str = "language") -> Callable[[], object]:
-    return lambda: getattr(importlib.import_module(f"tree_sitter_{name}"), function)()
+    """A loader of the grammar that the package `tree_sitter_<name>` holds."""
+
+    def load() -> object:
+        package = importlib.import_module(f"tree_sitter_{name}")
+        return getattr(package, function)()
+
+    return load
+
+
+def _capsule_of(address: int) -> object:
+    """Wraps a grammar's address as tree-sitter expects it."""
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    new_capsule = signature(("PyCapsule_New", ctypes.pythonapi))
+    return new_capsule(address, _CAPSULE_NAME, None)
 
 
 def from_bundle(name: str) -> Callable[[], object]:
@@ -26,10 +39,10 @@ def from_bundle(name: str) -> Callable[[], object]:
         package = importlib.util.find_spec("tree_sitter_languages")
         if package is None or package.origin is None:
             raise SheError(f"Reading {name} needs Python 3.11 or 3.12. Use one, or skip those files with --exclude.")
-        pointer = getattr(ctypes.CDLL(str(Path(package.origin).with_name("languages.so"))), f"tree_sitter_{name}")
-        pointer.restype = ctypes.c_void_p
-        signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-        return signature(("PyCapsule_New", ctypes.pythonapi))(pointer(), _CAPSULE_NAME, None)
+        library = ctypes.CDLL(str(Path(package.origin).with_name("languages.so")))
+        grammar_address = getattr(library, f"tree_sitter_{name}")
+        grammar_address.restype = ctypes.c_void_p
+        return _capsule_of(grammar_address())
 
     return load
 
