@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 from flows.describing.files import report_skipped
 from flows.describing.parsing import Portion
 from pipelines.guard import guarded
+from pipelines.rejection import Reason
 from pipelines.writing.patch import unified_diff
-from pipelines.writing.reading import annotate_sources
+from pipelines.writing.reading import Source, annotate_sources
 from schemas.errors import SheError
 from schemas.files import atomic_file
 
@@ -26,6 +27,8 @@ log = logging.getLogger("she")
 
 @dataclass(frozen=True)
 class Change:
+    """The new comments of one file."""
+
     # Without links, so that a link stays one.
     path: Path
     before: bytes
@@ -38,6 +41,7 @@ class Change:
         return unified_diff(os.fsencode(self.path.relative_to(base)), self.before, self.after)
 
     def write(self) -> None:
+        """Replaces the file atomically, and keeps its mode and, if that is allowed, its owner."""
         status = self.path.stat()
         if not (status.st_mode & stat.S_IWUSR and os.access(self.path, os.W_OK)):
             raise SheError("it is read-only")
@@ -55,28 +59,45 @@ class Change:
 
 @dataclass
 class Annotator:
-    # Called only if some function lacks a comment, so that a check that finds none loads no model.
+    """Turns parsed sources into changes, and counts the functions whose summaries were too doubtful to write."""
+
+    # Called only if some function lacks a comment, so that no model is loaded in vain.
     describer: Callable[[], "Describer"]
     min_confidence: float
     undocumented: int = 0
     doubtful: int = 0
 
+    def _confident(self, descriptions: dict[int, "Description"]) -> dict[int, "Description"]:
+        return {
+            number: description
+            for number, description in descriptions.items()
+            if description.summary and description.confidence >= self.min_confidence
+        }
+
+    def _comments_for(self, portion: Portion) -> list[tuple[Source, dict[int, "Description"]]]:
+        """The sources that get any, each with its comments by their function's number."""
+        sources, rows = portion
+        if not rows:
+            return []
+        chosen = []
+        for source, descriptions in zip(sources, self.describer().described(portion), strict=True):
+            comments = self._confident(descriptions)
+            self.undocumented += len(descriptions)
+            self.doubtful += len(descriptions) - len(comments)
+            if comments:
+                chosen.append((source, comments))
+        return chosen
+
     def changes(self, portions: Iterable[Portion]) -> Iterator[Change]:
         """The portions must have been parsed `to_annotate`."""
         for portion in portions:
-            sources, rows = portion
-            if not rows:
-                continue
-            likely = [
-                {n: each for n, each in found.items() if each.summary and each.confidence >= self.min_confidence}
-                for found in self.describer().described(portion)
-            ]
-            self.undocumented += len(rows)
-            self.doubtful += len(rows) - sum(map(len, likely))
-            chosen = [(source, found) for source, found in zip(sources, likely, strict=True) if found]
-            jobs = [(source, {number: each.summary for number, each in found.items()}) for source, found in chosen]
-            for (source, found), result in zip(chosen, guarded(annotate_sources, jobs), strict=True):
-                if isinstance(result, list):
-                    yield Change(Path(source.path).resolve(), source.content, result, list(found.values()))
-                else:
+            chosen = self._comments_for(portion)
+            jobs = []
+            for source, comments in chosen:
+                summaries = {number: comment.summary for number, comment in comments.items()}
+                jobs.append((source, summaries))
+            for (source, comments), result in zip(chosen, guarded(annotate_sources, jobs), strict=True):
+                if isinstance(result, Reason):
                     report_skipped(source.path, 0, result)
+                else:
+                    yield Change(Path(source.path).resolve(), source.content, result, list(comments.values()))

@@ -28,6 +28,18 @@ def _in_javadoc(text: str) -> str:
     return _in_block(html.escape(text, quote=False).replace("\\", "&#92;").replace("@", "&#64;"))
 
 
+def _no_separators(line_above: bytes, line_below: bytes) -> tuple[str, str]:
+    return "", ""
+
+
+def _gofmt_separators(line_above: bytes, line_below: bytes) -> tuple[str, str]:
+    """gofmt parts a comment from the code above it, and from its directives, with an empty line."""
+    before = "\n" if line_above.strip() else ""
+    # //go:noinline
+    after = "//\n" if re.match(rb"//[a-z]", line_below) else ""
+    return before, after
+
+
 @dataclass(frozen=True)
 class Style:
     opener: str
@@ -38,6 +50,8 @@ class Style:
     # Whether a long comment's text begins below its opener.
     opens_alone: bool = True
     starts_with_name: bool = False
+    # What goes before and after the comment, given the lines between which it is put.
+    separators: Callable[[bytes, bytes], tuple[str, str]] = _no_separators
 
     @property
     def fits_within_a_line(self) -> bool:
@@ -56,7 +70,8 @@ class Style:
     def lines(self, summary: str, name: str, indent: str) -> list[str]:
         """Without their indentation."""
         room = max(_NARROWEST_TEXT, LINE_WIDTH - len(indent.expandtabs(4)))
-        if len(line := self.one_line(summary, name)) <= room:
+        line = self.one_line(summary, name)
+        if len(line) <= room:
             return [line]
         alone = bool(self.closer) and self.opens_alone
         wrapped = textwrap.wrap(
@@ -68,8 +83,11 @@ class Style:
             break_on_hyphens=False,
         )
         wrapped = [line.replace("\0", " ") for line in wrapped]
-        closing = self.closer if self.fits_within_a_line else self.margin + self.closer
-        return [self.opener.rstrip()] * alone + wrapped + [closing] * bool(self.closer)
+        if alone:
+            wrapped.insert(0, self.opener.rstrip())
+        if self.closer:
+            wrapped.append(self.closer if self.fits_within_a_line else self.margin + self.closer)
+        return wrapped
 
 
 def _uncapitalised(text: str) -> str:
@@ -80,7 +98,7 @@ DOCSTRING = Style('"""', "", '"""', _in_docstring, opens_alone=False)
 BLOCK = Style("/** ", " * ", " */", _in_block)
 JAVADOC = Style("/** ", " * ", " */", _in_javadoc)
 XML_DOC = Style("/// <summary>", "/// ", "</summary>", lambda text: html.escape(text, quote=False))
-GO_DOC = Style("// ", "// ", starts_with_name=True)
+GO_DOC = Style("// ", "// ", starts_with_name=True, separators=_gofmt_separators)
 RDOC = Style("# ", "# ")
 # Rustdoc would take a bracket for a link, and an angle bracket for HTML.
 RUSTDOC = Style("/// ", "/// ", escape=lambda text: re.sub(r"[\\\[<`]", r"\\\g<0>", text), mark=f"\\{MACHINE_MARK}")

@@ -1,6 +1,9 @@
 """Adds comments to a file, and checks by parsing it again that nothing else has changed."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
+
+from tree_sitter import Node
 
 from pipelines.functions import Function
 from pipelines.languages.description import Language
@@ -16,40 +19,63 @@ from pipelines.writing.text import FileText
 _MARK = MACHINE_MARK.encode()
 
 
-def _outline(source: bytes, language: Language) -> tuple[list[tuple[int, str, bytes]], list[bytes]]:
-    """Each node's depth and kind, with its text if it is a leaf. Comments and marked docstrings come apart."""
+class _Outline(NamedTuple):
+    # Each node's depth and kind, with its text if it is a leaf.
+    code: list[tuple[int, str, bytes]]
+    # These include marked docstrings.
+    comments: list[bytes]
+
+
+def _is_comment(node: Node, language: Language) -> bool:
+    """A docstring counts only if it has our mark. Any other is code, which must not change."""
+    if node.is_extra and COMMENT.fullmatch(node.type):
+        return True
+    if language.doc_markers or node.type != "expression_statement" or node.child_count != 1:
+        return False
+    return node.children[0].type == "string" and _MARK in (node.text or b"")
+
+
+def _outline(source: bytes, language: Language) -> _Outline:
     source = language.without_macros(source)
-    cursor, depth, nodes, comments = parse(source, language).walk(), 0, [], []
+    outline = _Outline(code=[], comments=[])
+    cursor = parse(source, language).walk()
+    depth = 0
     while node := cursor.node:
-        kind = node.type
-        may_be_docstring = kind == "expression_statement" and not language.doc_markers and node.child_count == 1
-        if (node.is_extra and COMMENT.fullmatch(kind)) or (
-            may_be_docstring and node.children[0].type == "string" and _MARK in (node.text or b"")
-        ):
-            comments.append(source[node.start_byte : node.end_byte])
+        if _is_comment(node, language):
+            outline.comments.append(source[node.start_byte : node.end_byte])
         elif cursor.goto_first_child():
-            nodes.append((depth, kind, b""))
+            outline.code.append((depth, node.type, b""))
             depth += 1
             continue
         else:
-            nodes.append((depth, kind, source[node.start_byte : node.end_byte].strip()))
-        while depth and not cursor.goto_next_sibling():
+            outline.code.append((depth, node.type, source[node.start_byte : node.end_byte].strip()))
+        while depth > 0 and not cursor.goto_next_sibling():
             cursor.goto_parent()
             depth -= 1
-        if not depth:
+        if depth == 0:
             break
-    return nodes, comments
+    return outline
 
 
 def _only_gained_comments(before: bytes, after: bytes, language: Language) -> bool:
-    (old_nodes, old_comments), (new_nodes, new_comments) = _outline(before, language), _outline(after, language)
-    unmatched = iter(new_comments)
-    return old_nodes == new_nodes and all(comment in unmatched for comment in old_comments)
+    old = _outline(before, language)
+    new = _outline(after, language)
+    # Each search consumes the iterator, so the old comments must still be in their order.
+    unmatched = iter(new.comments)
+    return old.code == new.code and all(comment in unmatched for comment in old.comments)
 
 
-def _has_its_comment(before: Function, after: Function, is_new: bool) -> bool:
+def _have_their_comments(before: list[Function], after: list[Function], summaries: Mapping[int, str]) -> bool:
     """Preprocessing must find the mark on each new comment, and read every other as it did."""
-    return before.name == after.name and (MACHINE_MARK in after.comment if is_new else before.comment == after.comment)
+    if [function.name for function in before] != [function.name for function in after]:
+        return False
+    for number, function in enumerate(after):
+        if number in summaries:
+            if MACHINE_MARK not in function.comment:
+                return False
+        elif function.comment != before[number].comment:
+            return False
+    return True
 
 
 def annotated(content: bytes, language: Language, summaries: Mapping[int, str]) -> list[bytes]:
@@ -57,19 +83,20 @@ def annotated(content: bytes, language: Language, summaries: Mapping[int, str]) 
     file = FileText(content)
     functions = parse_file(file.source, language).functions
     places = Places(file, functions, language)
-    edits = [
-        place.edit(summary, functions[number].name, language.style)
-        for number, summary in summaries.items()
-        if (place := places.place(functions[number]))
-    ]
-    result = file.edited(edits)
-    source = FileText(b"".join(result)).source
-    after = parse_file(source, language).functions
-    if not (
-        len(after) == len(functions)
-        and all(_has_its_comment(functions[n], after[n], n in summaries) for n in range(len(after)))
-        and is_generated(source) == is_generated(file.source)
-        and _only_gained_comments(file.source, source, language)
-    ):
+    edits = []
+    for number, summary in summaries.items():
+        place = places.place(functions[number])
+        if place:
+            edits.append(place.edit(summary, functions[number].name, language.style))
+    new_lines = file.edited(edits)
+
+    new_source = FileText(b"".join(new_lines)).source
+    new_functions = parse_file(new_source, language).functions
+    is_safe = (
+        _have_their_comments(functions, new_functions, summaries)
+        and is_generated(new_source) == is_generated(file.source)
+        and _only_gained_comments(file.source, new_source, language)
+    )
+    if not is_safe:
         raise Rejected(Reason.WOULD_CHANGE)
-    return result
+    return new_lines
