@@ -182,6 +182,17 @@ def test_the_patch_applies_and_equals_writing(ask, run, tmp_path):
     assert ask("annotate", "written").stdout == ""
 
 
+def test_writing_hides_no_inherited_docstring_unless_all_is_asked(ask, tmp_path):
+    pipes = "class Pipe:\n    def close(self):\n        'Releases it.'\n\nclass FilePipe(Pipe):\n"
+    pipes += "    def close(self):\n        self.file.close()\n"
+    hall = "/// <summary>Counts.</summary>\nclass Hall {\n  int Seats() {\n    int InRow() { return 1; }\n  }\n}\n"
+    write_files(tmp_path, {"pipes.py": pipes, "test_a.py": NEW, "hall.cs": hall})
+    usual = json.loads(ask("annotate", ".", "--write", "--json", "--min-confidence", "0").stdout)
+    assert [each["name"] for each in usual] == ["Seats"] and (tmp_path / "pipes.py").read_text() == pipes
+    others = json.loads(ask("annotate", ".", "--write", "--json", "--min-confidence", "0", "--all").stdout)
+    assert [each["name"] for each in others] == ["close", "get_colour", "clear_cache"]
+
+
 def test_writing_keeps_modes_and_links_and_reports_what_it_cannot_change(ask, tmp_path):
     names = ["src/tool.py", "src/locked.py", "elsewhere/target.py", "src/twin.py", "src/node_modules/x.py"]
     write_files(tmp_path, dict.fromkeys(names, NEW))

@@ -30,7 +30,12 @@ class Near(Far):
     def __plain_d(self): pass
 class Below(Near):
     def override_d(self): pass
-class Mixin:
+class LogMixin:
+    def override_i(self): pass
+class Before:
+    def override_j(self): pass
+class Both(Before, Far): pass
+class Cooperative:
     def override_e(self): super().override_e()
     @t.override
     def override_f(self): pass
@@ -42,7 +47,7 @@ class Loop(Loop):
     def override_h(self): pass
 """,
     "frameworks.py": """
-import cmd, functools, typer
+import click, cmd, functools, typer
 from functools import lru_cache as remember
 from caches import cache
 @app.get("/")
@@ -72,7 +77,7 @@ def read_i(): pass
 def read_j(): pass
 def read_k(): pass
 typer.run(read_h), print(read_i.__doc__), app.add_api_route("/", endpoint=read_j), app.get("/")(read_k)
-sorted([], key=do_plain_d)
+click.Option(["-a"], callback=do_plain_d)
 """,
     "inline.py": """
 import unittest

@@ -38,7 +38,7 @@ _DECORATORS_THAT_IGNORE_DOCSTRINGS = {
 _PROPERTY_PARTS = (".getter", ".setter", ".deleter")
 # Calls that read the docstring of a function that they are given.
 _READING_CALLS = {"add_api_route", "add_tool", "from_function", "getdoc", "register_function"}
-_READING_PACKAGES = {"argh", "click", "clize", "defopt", "plac", "typer"}
+_READING_FUNCTIONS = ("argh.", "click.command", "click.group", "clize.", "defopt.", "plac.", "typer.run")
 _TEST_PACKAGES = {"pytest", "unittest"}
 
 _BUILTIN_CLASSES = {
@@ -108,12 +108,25 @@ class PythonRules(InheritanceRules):
     def is_override(self, function: Node) -> bool:
         name = self.member_name(function)
         is_mangled = name.startswith("__") and not name.endswith("__")
-        if is_mangled or self.class_of(function) is None:
+        class_node = self.class_of(function)
+        if is_mangled or class_node is None:
             return False
         if any(self._full_name(decorator) == "typing.override" for decorator in _decorators(function)):
             return True
-        # A mixin names no base, but its call shows that one will be there.
-        return self.is_inherited(function) or f"super().{name}(" in text_of(function)
+        if self.inherits(class_node, name):
+            return True
+        # A mixin names no base, and yet its methods hide those of the bases that it is put before.
+        class_name = field_text(class_node, "name")
+        return class_name.endswith("Mixin") or class_name in self._mixins or f"super().{name}(" in text_of(function)
+
+    @cached_property
+    def _mixins(self) -> set[str]:
+        """The classes that this file puts before another base."""
+        mixins: set[str] = set()
+        for class_node in self.nodes_of(*self.class_kinds):
+            bases = [name for name in self.base_names(class_node) if name not in _BASES_WITHOUT_METHODS]
+            mixins.update(bases[:-1])
+        return mixins
 
     def is_test(self, function: Node) -> bool:
         if any(self._full_name(decorator).startswith("pytest.mark.") for decorator in _decorators(function)):
@@ -175,4 +188,4 @@ class PythonRules(InheritanceRules):
             return True
         # In a chain of calls, only the first can be a package's own.
         owner = callee.child_by_field_name("object") or callee
-        return owner.type == "identifier" and self._full_name(callee).partition(".")[0] in _READING_PACKAGES
+        return owner.type == "identifier" and self._full_name(callee).startswith(_READING_FUNCTIONS)
