@@ -37,6 +37,10 @@ PUBLISHED: dict[str, dict[str, Any]] = {
     "transformer": {"model.sequence_layers": 6, "train.learning_rate": 1e-4, "search.beam": 4},
     "sit": {"model.sequence_layers": 6},
 }
+# These train different parts of themselves in different phases of a run.
+TRAINED_IN_PHASES = ("rl-hybrid2seq", "dual")
+# These have no Transformer layers.
+RECURRENT = ("code-nn", "deepcom", "tree2seq", "rl-hybrid2seq", "api-code", "dual")
 _SMALL_RECURRENT = _recurrent(1) | {"train.learning_rate": 5e-3}
 SMALL: dict[str, dict[str, Any]] = dict.fromkeys(PUBLISHED, _SMALL_RECURRENT) | {
     # A traversal takes four tokens for each node.

@@ -1,9 +1,13 @@
+import functools
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 from schemas.baselines import PLAIN_AND_SMALL, PUBLISHED, SMALL
 from schemas.errors import SheError
-from schemas.settings import FITTABLE, FITTED_TRAINING, Settings, flatten
+from schemas.settings import FITTABLE, FITTED_TRAINING, ModelSettings, Settings, flatten
+
+log = logging.getLogger("she")
 
 _QUICK = Settings().updated(
     {
@@ -65,6 +69,23 @@ def preset(name: str, model: str = "she") -> Settings:
     return PRESETS[name].updated(changes | {"model.name": model})
 
 
+@functools.cache  # A job asks for its settings many times, and one warning is enough.
+def _warn_of_unused_changes(model: ModelSettings) -> None:
+    """It is no error, since an experiment gives the same changes to all of its models."""
+    presets = [preset(name, model.name).model for name in PRESETS]
+    unused = []
+    for name in model.unused():
+        preset_values = [getattr(each, name) for each in presets]
+        if getattr(model, name) not in preset_values:
+            unused.append(f"model.{name}")
+    if unused:
+        log.warning("With these settings, the model %s makes no use of %s.", model.name, ", ".join(unused))
+
+
 def settings_of(name: str, changes: Mapping[str, Any]) -> Settings:
-    """The preset for the model that `changes` name, with those changes."""
-    return preset(name, str(flatten(changes).get("model.name", "she"))).updated(changes)
+    """The settings of a new run: the preset for the model that `changes` name, with those changes."""
+    model_name = str(flatten(changes).get("model.name", "she"))
+    settings = preset(name, model_name).updated(changes)
+    settings.require_trainable()
+    _warn_of_unused_changes(settings.model)
+    return settings

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
-from schemas.baselines import PUBLISHED
+from schemas.baselines import PUBLISHED, RECURRENT, TRAINED_IN_PHASES
 from schemas.errors import SheError
 
 T = TypeVar("T")
@@ -44,14 +44,14 @@ class DataSettings:
 @dataclass(frozen=True)
 class ModelSettings:
     name: str = setting("she", "SHE, or a baseline.", choices=("she", *PUBLISHED))
-    width: int = setting(512, "Size of an embedding and of each layer's output.", least=2)
-    heads: int = setting(8, "Heads of every attention, SGAT too.", least=1)
-    head_size: int = setting(64, "Size of one head.", least=1)
-    feed_forward: int = setting(2048, "Hidden size of a feed-forward block.", least=1)
-    sequence_layers: int = setting(3, "Transformer layers before SGAT, or all of a baseline's encoder.")
-    graph_layers: int = setting(1, "SGAT layers. 0 is the ablation No-SGAT.")
-    aggregation_layers: int = setting(3, "Transformer layers after SGAT. 0 is the ablation No-AEL.")
-    decoder_layers: int = setting(6, "Decoder layers.", least=1)
+    width: int = setting(512, "Size of an embedding and of each layer's output.", least=2, below=100_000)
+    heads: int = setting(8, "Heads of every attention, SGAT too.", least=1, below=10_000)
+    head_size: int = setting(64, "Size of one head.", least=1, below=10_000)
+    feed_forward: int = setting(2048, "Hidden size of a feed-forward block.", least=1, below=1_000_000)
+    sequence_layers: int = setting(3, "Transformer layers before SGAT, or all of a baseline's encoder.", below=1000)
+    graph_layers: int = setting(1, "SGAT layers. 0 is the ablation No-SGAT.", below=1000)
+    aggregation_layers: int = setting(3, "Transformer layers after SGAT. 0 is the ablation No-AEL.", below=1000)
+    decoder_layers: int = setting(6, "Decoder layers.", least=1, below=1000)
     node_types: bool = setting(True, "A matrix for each node type. False is the ablation No-NT.")
     edge_types: bool = setting(True, "A vector for each edge type. False is the ablation No-ET.")
     dropout: float = setting(0.2, "Dropout on embeddings, attention weights, hidden units and each block.", below=1)
@@ -78,7 +78,27 @@ class ModelSettings:
         """Whether nodes are added to the paper's graph. All nodes then carry marks."""
         return bool(self.similar or self.identifiers or self.class_name)
 
+    def unused(self) -> list[str]:
+        """The names of the settings that make no difference to this model."""
+        names = []
+        if not self.similar:
+            names += ["similar_words", "similar_dropout"]
+        if self.name not in TRAINED_IN_PHASES:
+            names += ["pretraining"]
+        if self.name != "she":
+            names += ["graph_layers", "aggregation_layers"]
+        if self.name != "she" or not self.graph_layers:
+            names += ["node_types", "edge_types"]
+        if self.name in RECURRENT:
+            names += ["heads", "head_size", "feed_forward", "pre_norm", "tie_embeddings", "word_dropout"]
+        if self.name in ("code-nn", "api-code"):
+            names += ["sequence_layers"]
+        if self.name == "api-code":
+            names += ["decoder_layers"]
+        return names
+
     def check(self) -> None:
+        """Refuses settings from which no model can be built."""
         if (self.has_context or self.copy_runs) and self.name != "she":
             raise SheError(
                 f'Only SHE takes added nodes and copy runs. In Python, begin from preset(NAME, "{self.name}").'
@@ -124,6 +144,13 @@ class SearchSettings:
     no_repeat: int = setting(0, "Forbid a summary to repeat a phrase of this many words. 0 allows any.")
     consensus: bool = setting(False, "Answer with the hypothesis or similar summary that the others agree with most.")
 
+    def require_length_penalty_applies(self) -> None:
+        """For a length penalty that the user has chosen."""
+        if self.consensus:
+            raise SheError("search.length_penalty has no effect on a consensus. Set search.consensus=false with it.")
+        if self.beam == 1:
+            raise SheError("search.length_penalty has no effect on greedy search. Raise search.beam with it.")
+
 
 @dataclass(frozen=True)
 class HardwareSettings:
@@ -151,6 +178,16 @@ class Settings:
     def flat(self) -> dict[str, Any]:
         """Each value under its dotted key, such as `search.beam`."""
         return flatten(asdict(self))
+
+    def require_trainable(self) -> None:
+        """Refuses settings that a new run could not follow. A stored run that has them still opens."""
+        if self.train.muon and self.model.name in TRAINED_IN_PHASES:
+            raise SheError(
+                f"Muon needs a gradient for every matrix at every step, and {self.model.name} trains in phases. "
+                "Set train.muon=false."
+            )
+        if self.search.length_penalty != SearchSettings.length_penalty:
+            self.search.require_length_penalty_applies()
 
     def updated(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with `changes`, whose keys are dotted or nested."""

@@ -1,0 +1,71 @@
+"""A setting that a user changes takes effect, or the user is told."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from flows.jobs.config import read_config, to_toml
+from schemas.errors import SheError
+from schemas.presets import PRESETS, preset, settings_of
+from schemas.settings import Settings
+from she_model.stored import MODELS, Model
+from she_model.vocabulary import Vocabulary
+
+
+def new_network(settings):
+    return Model.new(settings, Vocabulary.of(["a"], ["x"]), seed=1).network
+
+
+def small(name):
+    return preset("quick", name).updated({"model.width": 8}).model
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_muon_is_refused_for_the_models_with_phases(name):
+    changes = {"model.name": name, "train.muon": True}
+    if new_network(small(name)).has_phases:
+        with pytest.raises(SheError, match="phases. Set train.muon=false"):
+            settings_of("quick", changes)
+    else:
+        assert settings_of("quick", changes).train.muon
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_preset_is_refused_or_warned_of(name, caplog):
+    for each in PRESETS:
+        assert settings_of(each, {"model.name": name}) == preset(each, name)
+    assert not caplog.records
+
+
+def test_a_stored_run_keeps_settings_that_a_new_one_is_refused(tmp_path):
+    changes = {"train.muon": True, "search.beam": 1, "search.length_penalty": 2}
+    stored = preset("quick", "dual").updated(changes)
+    (tmp_path / "config.toml").write_text(to_toml(stored))
+    assert Settings().updated(read_config(tmp_path / "config.toml")) == stored
+
+
+def test_a_length_penalty_is_refused_where_it_ranks_nothing():
+    with pytest.raises(SheError, match="search.consensus=false"):
+        settings_of("quick", {"search.length_penalty": 2})
+    with pytest.raises(SheError, match="Raise search.beam"):
+        settings_of("paper", {"search.length_penalty": 2, "search.beam": 1})
+    assert settings_of("paper", {"search.length_penalty": 2}).search.length_penalty == 2
+
+
+def test_a_change_that_the_model_has_no_use_for_is_named_once(caplog):
+    for _ in range(2):
+        settings_of("quick", {"model.name": "deepcom", "model.heads": 7, "model.width": 70})
+    assert caplog.messages == ["With these settings, the model deepcom makes no use of model.heads."]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_settings_that_are_called_unused_leave_the_weights_alone(name):
+    settings = small(name)
+    changes = {}
+    for key in settings.unused():
+        value = getattr(settings, key)
+        changes[key] = not value if isinstance(value, bool) else value + 1
+    torch.testing.assert_close(
+        new_network(replace(settings, **changes)).state_dict(), new_network(settings).state_dict()
+    )
