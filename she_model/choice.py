@@ -1,6 +1,6 @@
-"""Which candidate to answer with: the likeliest hypothesis, or a choice by minimum Bayes risk.
+"""Which candidate to answer with: the likeliest hypothesis, or the best one after reranking by minimum Bayes risk.
 
-A function's candidates are its beam's hypotheses, and then the summaries of similar training functions.
+A function's candidates are its beam's hypotheses, and then the retrieved summaries of similar training functions.
 Shapes: B functions, K candidates.
 """
 
@@ -16,25 +16,64 @@ from schemas.settings import SearchSettings
 from she_model.agreement import agreement
 from she_model.metrics.metric import Floats
 
-# A candidate's merit is a weighted sum of six traits. Four are the ROUGE-L that it can expect, if the references are
-# the hypotheses, by their probability per word or in all, or the similar summaries, by a power of their similarity.
-# The others are whether it is borrowed, and its length.
-PLAIN_WEIGHTS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+# The reranker's score is a weighted sum of these features. Each agreement is the ROUGE-L that a candidate can expect
+# if the other candidates are the references, and the four differ in how much each of those counts.
+# `usage.json` stores weights in this order.
+FEATURES = (
+    "agreement_by_word_probability",
+    "agreement_by_probability",
+    "agreement_by_similarity",
+    "agreement_by_close_similarity",
+    "is_retrieved",
+    "log_length",
+)
+# The weights before any are fitted.
+DEFAULT_WEIGHTS = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
 _LOWEST_LOG_PROBABILITY = -100.0
+# Log-probabilities per word lie close together, so they are spread by this factor before the softmax.
+_INVERSE_TEMPERATURE = 3
+# The higher the power of its similarity, the closer a function must be for its summary to count.
+_SIMILARITY_POWER = 3
+_CLOSE_SIMILARITY_POWER = 8
 
 
 class Candidate(NamedTuple):
     words: list[str]
     # Whether copying gave each word more probability than generating did.
     copied: list[bool]
-    # -inf for an empty place in the beam, and for a borrowed summary.
+    # -inf for an empty place in the beam, and for a retrieved summary.
     log_probability: float = -math.inf
-    # Of the function that a summary is borrowed from. 0 for an empty place.
+    # Of the function that a summary was retrieved from. 0 for an empty place.
     similarity: float = 0.0
 
     @property
     def text(self) -> str:
         return " ".join(self.words)
+
+
+@dataclass(frozen=True)
+class CandidateSet:
+    """One function's candidates, with all that is known about them."""
+
+    candidates: list[Candidate]
+    features: Floats  # (K, features)
+    # Length-normalised log-probabilities, which are -inf for what the search did not find.
+    likelihoods: Floats  # (K,)
+    # False for an empty place, and for a retrieved summary that is too short.
+    allowed: NDArray[np.bool_]  # (K,)
+    # About the function as a whole: the best log-probability, in all and per word, and the highest similarity.
+    function_features: Floats
+
+    def ranking(self, weights: Sequence[float] | None) -> list[int]:
+        """The distinct candidates, best first. Without the reranker's weights, the hypotheses by their likelihood."""
+        scores = self.likelihoods if weights is None else np.where(self.allowed, self.features @ weights, -math.inf)
+        eligible = max(1, np.count_nonzero(scores > -math.inf))
+        best_first = np.argsort(-scores, kind="stable")[:eligible]
+        first_with_text: dict[str, int] = {}
+        for index in best_first.tolist():
+            first_with_text.setdefault(self.candidates[index].text, index)
+        return list(first_with_text.values())
 
 
 def _softmax(logits: Floats) -> Floats:
@@ -43,39 +82,38 @@ def _softmax(logits: Floats) -> Floats:
     return shares
 
 
-@dataclass(frozen=True)
-class Ballot:
-    """One function's candidates, with all that is known about them."""
+def candidate_sets(candidates: Sequence[list[Candidate]], settings: SearchSettings) -> list[CandidateSet]:
+    """Computes the features of each function's candidates. The first `settings.beam` of them are its hypotheses."""
+    lengths = np.array([[len(each.words) for each in group] for group in candidates], np.float64)
+    log_probabilities = np.array([[each.log_probability for each in group] for group in candidates], np.float64)
+    similarities = np.array([[each.similarity for each in group] for group in candidates], np.float64)
+    # The end counts as a step of the decoder, unless the search was cut off before it.
+    decoder_steps = (lengths + 1).clip(max=settings.max_words)
+    is_retrieved = similarities > 0
 
-    candidates: list[Candidate]
-    traits: Floats  # (K, traits)
-    # The order by length-normalised probability, which is -inf for what the search did not find.
-    likelihoods: Floats  # (K,)
-    allowed: NDArray[np.bool_]  # (K,)
-    # About the function as a whole: the best log-probability, in all and per word, and the highest similarity.
-    evidence: Floats
+    beam_log_probabilities = log_probabilities[:, : settings.beam].clip(min=_LOWEST_LOG_PROBABILITY)
+    beam_per_word = beam_log_probabilities / decoder_steps[:, : settings.beam]
+    pairwise_rouge_l = agreement([[each.words for each in group] for group in candidates])  # (B, K, K)
 
-    def ranking(self, weights: Sequence[float] | None) -> list[int]:
-        """The distinct candidates, best first. Without weights for the traits, the hypotheses by their likelihood."""
-        merit = self.likelihoods if weights is None else np.where(self.allowed, self.traits @ weights, -math.inf)
-        order = np.argsort(-merit, kind="stable")[: max(1, (merit > -math.inf).sum())].tolist()
-        first_places = {self.candidates[index].text: index for index in reversed(order)}
-        return [index for index in order if index in first_places.values()]
+    def expected_rouge_l(reference_weights: Floats) -> Floats:
+        """Against the first candidates as references, as many as there are weights for."""
+        references = reference_weights.shape[1]
+        expected: Floats = (pairwise_rouge_l[..., :references] @ reference_weights[..., None])[..., 0]
+        return expected
 
+    columns = {
+        "agreement_by_word_probability": expected_rouge_l(_softmax(_INVERSE_TEMPERATURE * beam_per_word)),
+        "agreement_by_probability": expected_rouge_l(_softmax(beam_log_probabilities)),
+        "agreement_by_similarity": expected_rouge_l(similarities**_SIMILARITY_POWER),
+        "agreement_by_close_similarity": expected_rouge_l(similarities**_CLOSE_SIMILARITY_POWER),
+        "is_retrieved": is_retrieved,
+        "log_length": np.log1p(lengths) / 2,
+    }
+    features = np.stack([columns[name] for name in FEATURES], axis=-1)
+    likelihoods = log_probabilities / decoder_steps**settings.length_penalty
+    allowed = (log_probabilities > -math.inf) | (is_retrieved & (lengths >= settings.min_words))
 
-def ballots(candidates: Sequence[list[Candidate]], settings: SearchSettings) -> list[Ballot]:
-    beam = settings.beam
-    scores = agreement([[each.words for each in group] for group in candidates])
-    facts = np.array([[(len(each.words), *each[2:]) for each in group] for group in candidates])
-    lengths, log_probabilities, similarities = np.moveaxis(facts, -1, 0)
-    steps = (lengths + 1).clip(max=settings.max_words)
-    whole = log_probabilities[:, :beam].clip(min=_LOWEST_LOG_PROBABILITY)
-    per_word = whole / steps[:, :beam]
-    votes = np.zeros((*lengths.shape, 4))
-    votes[:, :beam, 0], votes[:, :beam, 1] = _softmax(3 * per_word), _softmax(whole)
-    votes[..., 2], votes[..., 3] = similarities**3, similarities**8
-    traits = np.dstack([scores @ votes, similarities > 0, np.log1p(lengths) / 2])
-    likelihoods = log_probabilities / steps**settings.length_penalty
-    allowed = (log_probabilities > -math.inf) | ((similarities > 0) & (lengths >= settings.min_words))
-    evidence = np.column_stack([-np.sqrt(-whole.max(1).clip(max=0)), per_word.max(1), similarities.max(1)])
-    return list(map(Ballot, candidates, traits, likelihoods, allowed, evidence))
+    # The root keeps a very unlikely summary from outweighing the other features.
+    best_log_probability = beam_log_probabilities.max(1).clip(max=0)
+    function_features = np.column_stack([-np.sqrt(-best_log_probability), beam_per_word.max(1), similarities.max(1)])
+    return list(map(CandidateSet, candidates, features, likelihoods, allowed, function_features))

@@ -1,6 +1,7 @@
 """Which device and precision to use, and how large a batch fits."""
 
 import ctypes
+import math
 import os
 import platform
 from collections.abc import Callable
@@ -16,7 +17,11 @@ from schemas.settings import HardwareSettings, ModelSettings
 
 T = TypeVar("T")
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+# Parameters of glibc's mallopt.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+# A GPU is no faster with larger batches than this.
+_MAX_BATCH_NODES = 65_536
 
 
 @dataclass(frozen=True)
@@ -24,30 +29,59 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def memory_bytes(self) -> int:
+        """All the memory of the device, whether it is free or not."""
+        if self.is_gpu:
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def synchronize(self) -> None:
-        if self.device.type == "cuda":
+        """Waits until the device has done all the work that it was given."""
+        if self.is_gpu:
             torch.cuda.synchronize(self.device)
 
     def fitting_nodes(self, model: ModelSettings) -> int:
         """The nodes of a training batch that fill about half of a GPU's memory, up to where more gains no speed."""
         layers = model.sequence_layers + model.graph_layers + model.aggregation_layers + model.decoder_layers
-        bytes_per_node = layers * (40 * model.width + 6 * model.feed_forward) + 16 * model.heads * model.max_nodes
-        memory = torch.cuda.get_device_properties(self.device).total_memory
-        return max(model.max_nodes, min(65_536, int(memory) // (2 * bytes_per_node)))
+        activation_bytes = layers * (40 * model.width + 6 * model.feed_forward)
+        attention_bytes = 16 * model.heads * model.max_nodes
+        nodes = self.memory_bytes // (2 * (activation_bytes + attention_bytes))
+        return max(model.max_nodes, min(_MAX_BATCH_NODES, nodes))
 
     def __str__(self) -> str:
-        on_gpu = self.device.type == "cuda"
-        name = torch.cuda.get_device_name(self.device) if on_gpu else f"CPU, {torch.get_num_threads()} threads"
-        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+        name = torch.cuda.get_device_name(self.device) if self.is_gpu else f"CPU, {torch.get_num_threads()} threads"
+        precision = str(self.dtype).removeprefix("torch.")
+        return f"{name}, {precision}"
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def detect_hardware(settings: HardwareSettings) -> Hardware:
+    """The device and precision that the settings ask for. It changes nothing in the process."""
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise SheError("hardware.device is cuda, but torch sees no GPU. Install a CUDA build of torch, or use cpu.")
+    if settings.device != "cpu" and torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    else:
+        device = torch.device("cpu")
+
+    if settings.precision != "auto":
+        return Hardware(device, getattr(torch, settings.precision))
+    if has_fast_bfloat16(device):
+        return Hardware(device, torch.bfloat16)
+    return Hardware(device, torch.float16 if device.type == "cuda" else torch.float32)
 
 
 def _keep_freed_memory() -> None:
@@ -60,22 +94,27 @@ def _keep_freed_memory() -> None:
 
 
 def choose_hardware(settings: HardwareSettings) -> Hardware:
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise SheError("hardware.device is cuda, but torch sees no GPU. Install a CUDA build of torch, or use cpu.")
-    if settings.device != "cpu" and torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-        torch.cuda.set_device(device)
+    """Detects the hardware and tunes the whole process for it, so it is only for a process that is SHE's own."""
+    hardware = detect_hardware(settings)
+    if hardware.is_gpu:
+        torch.cuda.set_device(hardware.device)
         # cuDNN's attention builds a kernel for each new shape, and nearly every batch has one.
         torch.backends.cuda.enable_cudnn_sdp(False)
     else:
-        device = torch.device("cpu")
         _keep_freed_memory()
         # The default of 1,024 compiled kernels is fewer than the shapes that training meets.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
-    if settings.precision != "auto":
-        return Hardware(device, getattr(torch, settings.precision))
-    slower = torch.float16 if device.type == "cuda" else torch.float32
-    return Hardware(device, torch.bfloat16 if has_fast_bfloat16(device) else slower)
+    return hardware
+
+
+def limit_this_thread(cores: int) -> None:
+    """Limits the cores of torch's operations in the calling thread. `torch.set_num_threads` reaches others too."""
+    torch.get_num_threads()  # On its first use in a thread, torch applies the count of the whole process.
+    libraries = ctypes.CDLL(torch._C.__file__)
+    if torch.backends.openmp.is_available():
+        libraries.omp_set_num_threads(cores)
+    if torch.backends.mkl.is_available():
+        libraries.MKL_Set_Num_Threads_Local(cores)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -85,13 +124,13 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def in_pieces(rows: pa.RecordBatch, work: Callable[[list[pa.RecordBatch]], T]) -> T:
     """Calls `work` with ever smaller pieces of `rows`, until it no longer runs out of memory."""
-    size = rows.num_rows
+    piece_rows = rows.num_rows
     while True:
         try:
-            return work([rows.slice(start, size) for start in range(0, rows.num_rows, size)])
+            return work([rows.slice(start, piece_rows) for start in range(0, rows.num_rows, piece_rows)])
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-        if size == 1:
+        if piece_rows == 1:
             raise SheError("One function does not fit in memory. Lower model.max_nodes or the model's size.")
-        size = -(-size // 2)
+        piece_rows = math.ceil(piece_rows / 2)

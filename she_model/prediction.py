@@ -1,10 +1,10 @@
 """From rows of graphs to summaries: batching, search, and the words behind the output ids."""
 
+import copy
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import torch
@@ -12,14 +12,15 @@ from torch import Tensor, nn
 
 from schemas.settings import SearchSettings
 from she_model.batches import BatchSize, make_batch
-from she_model.choice import Ballot, Candidate, ballots
+from she_model.choice import Candidate, CandidateSet, candidate_sets
 from she_model.context import Context
-from she_model.hardware import Hardware, has_fast_bfloat16, in_pieces
+from she_model.hardware import Hardware, has_fast_bfloat16, in_pieces, limit_this_thread
 from she_model.network.interface import Summariser
-from she_model.search import beam_search
+from she_model.search import Beams, beam_search
 from she_model.threads import MAX_THREADS
 from she_model.vocabulary import END, Vocabulary
 
+# The size of a batch, for each type of device.
 _ROWS_AND_NODES = {"cpu": (64, 6_000), "cuda": (1024, 100_000)}
 _WINDOW_ROWS = 16_384
 
@@ -27,93 +28,122 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def _prepacked(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
-    """The CPU's bfloat16 product lays its weights out anew on every call, a fifth of its time in a search."""
-    weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().bfloat16(), _ROWS_AND_NODES["cpu"][0])
-    bias = None if layer.bias is None else layer.bias.detach().bfloat16()
-    return lambda x: torch.ops.mkldnn._linear_pointwise(x.bfloat16(), weight, bias, "none", [], "")
+class _PackedLinear(nn.Module):
+    """The CPU's bfloat16 product lays its weights out anew on every call, a fifth of its time in a search.
+
+    This layer does so once.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight = layer.weight
+        self.bias = layer.bias
+        self.out_features = layer.out_features
+        usual_rows, _ = _ROWS_AND_NODES["cpu"]
+        self._packed_weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().bfloat16(), usual_rows)
+        self._packed_bias = None if layer.bias is None else layer.bias.detach().bfloat16()
+
+    def forward(self, x: Tensor) -> Tensor:
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(
+            x.bfloat16(), self._packed_weight, self._packed_bias, "none", [], ""
+        )
+        return output
 
 
-@contextmanager
-def _predicting(network: Summariser, hardware: Hardware) -> Iterator[None]:
-    was_training = network.training
-    packable = hardware.device.type == "cpu" and hardware.dtype == torch.bfloat16 and has_fast_bfloat16(hardware.device)
-    layers = [module for module in network.eval().modules() if packable and isinstance(module, nn.Linear)]
-    try:
-        for layer in layers:
-            vars(layer)["forward"] = _prepacked(layer)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)
-        network.train(was_training)
+def _inference_copy(network: Summariser, hardware: Hardware) -> Summariser:
+    """A copy in evaluation mode that shares the network's tensors, so that the network itself is never changed."""
+    # `deepcopy` uses what it finds here under an object's id, instead of copying that object.
+    substitutes: dict[int, Any] = {id(tensor): tensor for tensor in [*network.parameters(), *network.buffers()]}
+    if not hardware.is_gpu and hardware.dtype == torch.bfloat16 and has_fast_bfloat16(hardware.device):
+        for module in network.modules():
+            if isinstance(module, nn.Linear):
+                substitutes[id(module)] = _PackedLinear(module)
+    return copy.deepcopy(network, substitutes).eval()
 
 
-def _side_by_side(work: Callable[[T], U], jobs: list[T], hardware: Hardware) -> Iterator[U]:
+def _map_on_cores(work: Callable[[T], U], jobs: list[T], hardware: Hardware) -> Iterator[U]:
     """A search's operations are too small to share among a CPU's cores, so whole batches are shared instead."""
-    threads = torch.get_num_threads()
-    workers = min(threads, len(jobs), MAX_THREADS) if hardware.device.type == "cpu" else 1
+    cores = torch.get_num_threads()
+    workers = 1 if hardware.is_gpu else min(cores, len(jobs), MAX_THREADS)
     if workers < 2:
         yield from map(work, jobs)
         return
-    try:
-        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,)) as pool:
-            yield from pool.map(work, jobs)
-    finally:
-        torch.set_num_threads(threads)
+    with ThreadPoolExecutor(workers, initializer=limit_this_thread, initargs=(cores // workers,)) as pool:
+        yield from pool.map(work, jobs)
 
 
-@dataclass(frozen=True)
+def _retrieved_candidates(rows: pa.RecordBatch, max_words: int) -> Iterator[list[Candidate]]:
+    """For each row, the summaries of the training functions that are similar to it."""
+    for texts, similarities in zip(
+        rows["similar_summaries"].to_pylist(), rows["similarities"].to_pylist(), strict=True
+    ):
+        candidates = []
+        for text, similarity in zip(texts, similarities, strict=True):
+            words = text.split(" ")[:max_words]
+            candidates.append(Candidate(words, copied=[True] * len(words), similarity=similarity))
+        yield candidates
+
+
 class Predictor:
-    network: Summariser
-    vocabulary: Vocabulary
-    context: Context
-    hardware: Hardware
+    """Searches with a network as it is now: after more training, make a new one. Threads may share it."""
 
-    def _search(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Ballot]:
-        words, generable = self.vocabulary.words, self.vocabulary.generable
-        batch = make_batch(rows, self.vocabulary, self.context.settings.max_nodes).to(self.hardware.device)
-        beams = beam_search(self.network, batch, settings)
-        parts = (part.tolist() for part in (*beams, (beams.outputs != END).sum(-1)))
-        candidates = [
-            [
-                Candidate(
-                    [words[i] if i < generable else values[i - generable] for i in ids[:size]], copied[:size], score
-                )
-                for ids, copied, score, size in zip(*beam, strict=True)
-            ]
-            for values, *beam in zip(rows["node_values"].to_pylist(), *parts, strict=True)
-        ]
+    def __init__(self, network: Summariser, vocabulary: Vocabulary, context: Context, hardware: Hardware) -> None:
+        self.network = _inference_copy(network, hardware)
+        self.vocabulary = vocabulary
+        self.context = context
+        self.hardware = hardware
+
+    def _hypotheses(self, beams: Beams, rows: pa.RecordBatch) -> Iterator[list[Candidate]]:
+        """For each row, its beam in words. An output id past the generable words points at one of the row's nodes."""
+        known_words = self.vocabulary.words
+        generable = self.vocabulary.generable
+        outputs = beams.outputs.tolist()
+        copied = beams.copied.tolist()
+        log_probabilities = beams.log_probabilities.tolist()
+        lengths = (beams.outputs != END).sum(-1).tolist()
+        for row, node_values in enumerate(rows["node_values"].to_pylist()):
+            candidates = []
+            for place, length in enumerate(lengths[row]):
+                ids = outputs[row][place][:length]
+                words = [known_words[i] if i < generable else node_values[i - generable] for i in ids]
+                candidates.append(Candidate(words, copied[row][place][:length], log_probabilities[row][place]))
+            yield candidates
+
+    def _search(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[CandidateSet]:
+        batch = make_batch(rows, self.vocabulary, self.context.settings.max_nodes)
+        beams = beam_search(self.network, batch.to(self.hardware.device), settings)
+        candidates = list(self._hypotheses(beams, rows))
         if self.context.index:
-            similar = (rows[name].to_pylist() for name in ("similar_summaries", "similarities"))
-            for own, texts, similarities in zip(candidates, *similar, strict=True):
-                for text, similarity in zip(texts, similarities, strict=True):
-                    borrowed = text.split(" ")[: settings.max_words]
-                    own.append(Candidate(borrowed, [True] * len(borrowed), similarity=similarity))
-        return ballots(candidates, settings)
+            for own, retrieved in zip(candidates, _retrieved_candidates(rows, settings.max_words), strict=True):
+                own.extend(retrieved)
+        return candidate_sets(candidates, settings)
+
+    def _search_within_memory(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[CandidateSet]:
+        def search(pieces: list[pa.RecordBatch]) -> list[CandidateSet]:
+            return [found for piece in pieces for found in self._search(piece, settings)]
+
+        # Autocast casts each weight once for a whole search. Inference mode would turn that cache off.
+        with torch.no_grad(), self.hardware.autocast():
+            return in_pieces(rows, search)
 
     def ballots(
         self, rows: pa.RecordBatch, settings: SearchSettings, on_progress: Callable[[int], None] = lambda _: None
-    ) -> list[Ballot]:
+    ) -> list[CandidateSet]:
         """The candidates for each row, in the rows' order. The rows need `context.columns`."""
-
-        def search(batch: pa.RecordBatch) -> list[Ballot]:
-            # Autocast casts each weight once for a whole search. Inference mode would turn that cache off.
-            with torch.no_grad(), self.hardware.autocast():
-                return in_pieces(batch, lambda pieces: [b for piece in pieces for b in self._search(piece, settings)])
-
-        size = BatchSize(*_ROWS_AND_NODES[self.hardware.device.type], self.context.settings.max_nodes)
-        found: dict[int, Ballot] = {}
-        with _predicting(self.network, self.hardware):
-            for start in range(0, len(rows), _WINDOW_ROWS):
-                window = self.context(rows.select(self.context.columns).slice(start, _WINDOW_ROWS))
-                groups = size.groups(window)
-                results = _side_by_side(search, list(map(window.take, groups)), self.hardware)
-                for group, result in zip(groups, results, strict=True):
-                    found.update(zip((start + group).tolist(), result, strict=True))
-                    on_progress(len(group))
-        return [found[index] for index in range(rows.num_rows)]
+        batch_rows, batch_nodes = _ROWS_AND_NODES[self.hardware.device.type]
+        size = BatchSize(batch_rows, batch_nodes, self.context.settings.max_nodes)
+        search = partial(self._search_within_memory, settings=settings)
+        by_row: dict[int, CandidateSet] = {}
+        for start in range(0, len(rows), _WINDOW_ROWS):
+            window = self.context(rows.select(self.context.columns).slice(start, _WINDOW_ROWS))
+            groups = size.groups(window)
+            batches = [window.take(group) for group in groups]
+            for group, found in zip(groups, _map_on_cores(search, batches, self.hardware), strict=True):
+                row_numbers = (start + group).tolist()
+                by_row.update(zip(row_numbers, found, strict=True))
+                on_progress(len(group))
+        return [by_row[row] for row in range(rows.num_rows)]
 
     def summarise(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Candidate]:
         """The likeliest hypothesis for each row."""
-        return [ballot.candidates[ballot.ranking(None)[0]] for ballot in self.ballots(rows, settings)]
+        return [found.candidates[found.ranking(None)[0]] for found in self.ballots(rows, settings)]

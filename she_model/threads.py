@@ -1,3 +1,5 @@
+"""Work that is shared among a CPU's cores."""
+
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar

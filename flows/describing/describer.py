@@ -3,11 +3,9 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
-
-import pyarrow as pa
+from typing import Any, NamedTuple
 
 from flows.describing.files import Selection
 from flows.describing.parsing import Portion, parsed
@@ -18,8 +16,9 @@ from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from flows.reports.graph_drawing import Graph
 from pipelines.writing.reading import Source
 from schemas.errors import SheError
-from schemas.settings import Settings, flatten, require_free_after_training
-from she_model.hardware import choose_hardware
+from schemas.settings import SearchSettings, Settings, flatten, require_free_after_training
+from she_model.choice import CandidateSet
+from she_model.hardware import Hardware, choose_hardware, detect_hardware
 from she_model.spelling import readable
 from she_model.stored import CONFIG, Model
 from she_model.usage import USAGE, Usage
@@ -27,6 +26,7 @@ from she_model.usage import USAGE, Usage
 log = logging.getLogger("she")
 
 # Text is decoded already, whatever it says of itself.
+# Matches "# -*- coding:" in "# -*- coding: latin-1 -*-", on the first or second line.
 _ENCODING_DECLARATION = re.compile(r"\A((?:.*\n)??[ \t\f]*#.*?)coding[:=]")
 
 
@@ -53,13 +53,27 @@ def _texts(texts: Iterable[str], language: str) -> Iterator[Source]:
     return (Source("", _ENCODING_DECLARATION.sub(r"\1", text).encode(errors="replace"), language) for text in texts)
 
 
+def _load_folder(folder: Path) -> tuple[Model, Usage]:
+    """From an export, a run's folder, or the `model` folder in that."""
+    if not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
+        folder /= "model"
+    model = Model.load(folder)
+    if not (folder / USAGE).exists():
+        raise SheError(f"{folder} has no {USAGE}. Name its run instead, or use a folder from `she export`.")
+    return model, Usage.load(folder)
+
+
 class Describer:
-    def __init__(self, model: Model, usage: Usage, settings: Settings) -> None:
-        self._predictor, self._search = model.predictor(choose_hardware(settings.hardware)), settings.search
-        self._calibration = usage.calibration_for(settings.search)
-        prose = model.vocabulary.words[: model.vocabulary.generable]
-        self._spellings = {word: word for word in prose} | usage.spellings
-        self._languages, self._announced = usage.languages, set(usage.languages)
+    """Threads may share one. It leaves the settings of the program that it runs in as they are."""
+
+    def __init__(self, model: Model, usage: Usage, search: SearchSettings, hardware: Hardware) -> None:
+        self._predictor = model.predictor(hardware)
+        self._search = search
+        self._calibration = usage.calibration_for(search)
+        prose_words = model.vocabulary.words[: model.vocabulary.generable]
+        self._spellings = {word: word for word in prose_words} | usage.spellings
+        self._languages = usage.languages
+        self._languages_warned_of: set[str] = set()
         if not usage.calibration.confidence:
             log.warning("This model had too few validation rows to calibrate its confidence, which is therefore 0.")
 
@@ -70,46 +84,62 @@ class Describer:
         workspace: str | Path = DEFAULT_WORKSPACE,
         series: str | None = None,
         settings: dict[str, object] | None = None,
+        *,
+        tune_process: bool = False,
     ) -> "Describer":
-        """`model` is a model's folder, a run's id, `latest` or `champion`. `settings` are for search and hardware."""
+        """`model` is a model's folder, a run's id, `latest` or `champion`. `settings` are for search and hardware.
+
+        `tune_process` sets the allocator and torch's kernels up for speed, for the whole process and for good.
+        """
         changes = flatten(settings or {})
         require_free_after_training(changes)
-        folder = Path(model)
-        if isinstance(model, Path) or (folder / CONFIG).exists() or "/" in model:
-            if not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
-                folder /= "model"
-            loaded = Model.load(folder)
-            if not (folder / USAGE).exists():
-                raise SheError(f"{folder} has no {USAGE}. Name its run instead, or use a folder from `she export`.")
-            usage = Usage.load(folder)
+        asked = Settings().updated({key: value for key, value in changes.items() if not key.startswith("search.")})
+        hardware = choose_hardware(asked.hardware) if tune_process else detect_hardware(asked.hardware)
+        if isinstance(model, Path) or "/" in model or Path(model, CONFIG).exists():
+            loaded, usage = _load_folder(Path(model))
         else:
             run = find_run(Workspace(workspace), model, series)
-            usage, loaded = usage_of(run), Model.load(run.model_path)
-        return cls(loaded, usage, replace(Settings(), search=usage.search).updated(changes))
+            usage = usage_of(run)
+            loaded = Model.load(run.model_path)
+        search = Settings(search=usage.search).updated(changes).search
+        return cls(loaded, usage, search, hardware)
 
-    def _alternatives(self, rows: pa.RecordBatch, count: int) -> Iterator[list[Alternative]]:
-        facts = zip(*(rows[name].to_pylist() for name in ("code", "class_name", "language")), strict=True)
-        for ballot, (code, owner, language) in zip(self._predictor.ballots(rows, self._search), facts, strict=True):
-            if language not in self._announced:
-                self._announced.add(language)
-                known = ", ".join(self._languages)
-                log.warning("This model never saw %s, only %s. Its confidence there is 0.", language, known)
-            found: dict[str, float] = {}
-            for answer in self._calibration.answers(ballot, len(ballot.candidates) if count > 1 else 1):
-                summary = readable(answer.text, f"{owner} {code}", self._spellings)
-                found.setdefault(summary, answer.confidence * (language in self._languages and bool(summary)))
-            yield [Alternative(*pair) for pair in found.items()][:count]
+    def _warn_if_unknown(self, language: str) -> None:
+        if language not in self._languages and language not in self._languages_warned_of:
+            self._languages_warned_of.add(language)
+            known = ", ".join(self._languages)
+            log.warning("This model never saw %s, only %s. Its confidence there is 0.", language, known)
+
+    def _alternatives(self, candidate_set: CandidateSet, function: dict[str, Any], count: int) -> list[Alternative]:
+        """Up to `count` summaries that differ once they are written as sentences, the best first."""
+        self._warn_if_unknown(function["language"])
+        is_known_language = function["language"] in self._languages
+        source_text = f"{function['class_name']} {function['code']}"
+        considered = len(candidate_set.candidates) if count > 1 else 1
+        confidences: dict[str, float] = {}
+        for answer in self._calibration.answers(candidate_set, considered):
+            summary = readable(answer.text, source_text, self._spellings)
+            confidences.setdefault(summary, answer.confidence if summary and is_known_language else 0.0)
+        return [Alternative(summary, confidence) for summary, confidence in confidences.items()][:count]
 
     def described(self, portion: Portion, candidates: int = 1) -> list[dict[int, Description]]:
         """For each source, the descriptions by their function's number in it."""
         sources, rows = portion
         descriptions: list[dict[int, Description]] = [{} for _ in sources]
-        if rows:
-            places = rows.select(["source", "number", "name", "line", "class_name"]).to_pydict().values()
-            for (source, number, name, line, owner), found in zip(
-                zip(*places, strict=True), self._alternatives(rows, candidates), strict=True
-            ):
-                descriptions[source][number] = Description(sources[source].path, name, line, *found[0], owner, found)
+        if not rows:
+            return descriptions
+        functions = rows.select(["source", "number", "name", "line", "class_name", "code", "language"]).to_pylist()
+        for function, candidate_set in zip(functions, self._predictor.ballots(rows, self._search), strict=True):
+            alternatives = self._alternatives(candidate_set, function, candidates)
+            descriptions[function["source"]][function["number"]] = Description(
+                path=sources[function["source"]].path,
+                name=function["name"],
+                line=function["line"],
+                summary=alternatives[0].summary,
+                confidence=alternatives[0].confidence,
+                class_name=function["class_name"],
+                candidates=alternatives,
+            )
         return descriptions
 
     def describe_batch(self, texts: Iterable[str], language: str, candidates: int = 1) -> list[list[Description]]:
@@ -118,11 +148,13 @@ class Describer:
         return [list(found.values()) for portion in portions for found in self.described(portion, candidates)]
 
     def describe(self, text: str, language: str, candidates: int = 1) -> list[Description]:
+        """The functions of one text."""
         return self.describe_batch([text], language, candidates)[0]
 
     def describe_files(self, paths: Sequence[str | Path], candidates: int = 1) -> Iterator[Description]:
         """The functions of these files and folders."""
-        (selection := Selection(paths)).check()
+        selection = Selection(paths)
+        selection.check()
         for portion in parsed(selection.sources()):
             for found in self.described(portion, candidates):
                 yield from found.values()

@@ -3,7 +3,7 @@
 import logging
 
 from flows.jobs.workspace import Run
-from she_model.hardware import choose_hardware
+from she_model.hardware import detect_hardware
 from she_model.stored import Model
 from she_model.usage import USAGE, Usage, measure_usage
 
@@ -11,16 +11,23 @@ log = logging.getLogger("she")
 
 
 def measured_usage(run: Run, model: Model) -> Usage:
-    if dataset := run.dataset():
-        return measure_usage(model.predictor(choose_hardware(run.settings.hardware)), run.settings.search, dataset)
-    log.warning("The confidence cannot be calibrated: the run's data is no longer at %s.", run.dataset_path)
-    return Usage(run.settings.search, sorted(run.record["dataset"]["splits"]["train"]["languages"]))
+    """Calibrates the model on the run's validation rows, or does without if they are gone."""
+    dataset = run.dataset()
+    if dataset is None:
+        log.warning("The confidence cannot be calibrated: the run's data is no longer at %s.", run.dataset_path)
+        languages = sorted(run.record["dataset"]["splits"]["train"]["languages"])
+        return Usage(run.settings.search, languages)
+    predictor = model.predictor(detect_hardware(run.settings.hardware))
+    return measure_usage(predictor, run.settings.search, dataset)
 
 
 def usage_of(run: Run) -> Usage:
-    run.training()
-    if (run.model_path / USAGE).exists() and (usage := Usage.load(run.model_path)).search == run.settings.search:
-        return usage
+    """The usage of the run's model for the run's own search."""
+    run.training()  # This raises if the run has no model yet.
+    if (run.model_path / USAGE).exists():
+        usage = Usage.load(run.model_path)
+        if usage.search == run.settings.search:
+            return usage
     usage = measured_usage(run, Model.load(run.model_path))
     if run.dataset():
         usage.save(run.model_path)

@@ -1,7 +1,12 @@
+"""Trains a run's model, or goes on from its checkpoint, and stores it with all that it needs."""
+
 import logging
 import time
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
+
+import pyarrow as pa
 
 from flows.jobs.curves import tensorboard_curves
 from flows.jobs.run_keys import run_for
@@ -17,12 +22,13 @@ from she_model.context import Context
 from she_model.hardware import Hardware, choose_hardware
 from she_model.metrics import meteor_jar
 from she_model.neighbours import index_of
-from she_model.stored import Model
-from she_model.streaming import TrainingStream, read_split, validation_sample
+from she_model.retrieval import Found
+from she_model.stored import Model, require_room_to_train
+from she_model.streaming import TrainingStream, read_split, require_unchanged, validation_sample
 from she_model.training import processes
 from she_model.training.loop import Trainer
 from she_model.training.planning import batch_size, make_plan
-from she_model.training.state import Plan
+from she_model.training.state import Plan, State
 from she_model.training.stepper import Stepper
 from she_model.usage import measure_usage
 from she_model.validation import validation_bleu, validation_seconds
@@ -34,60 +40,100 @@ log = logging.getLogger("she")
 
 def _vocabulary(dataset: Dataset, settings: ModelSettings) -> Vocabulary:
     view = view_of(settings)
-    batches = read_split(dataset, "train", [*(view.columns if view else ["node_values"]), "reference"])
-    return build_vocabulary(map(Context(settings), batches) if view else batches, settings)
+    if view is None:
+        return build_vocabulary(read_split(dataset, "train", ["node_values", "reference"]), settings)
+    batches = read_split(dataset, "train", [*view.columns, "reference"])
+    return build_vocabulary(map(Context(settings), batches), settings)
 
 
-def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
-    started, settings, is_first = time.perf_counter(), run.settings, processes.rank() == 0
-    parent_run = Run(run.workspace, run.record["parent"]) if run.record["parent"] else None
+@dataclass(frozen=True)
+class _Setup:
+    """What is worked out from the dataset before the first step."""
+
+    dataset: Dataset
+    settings: Settings
+    hardware: Hardware
+    parent: Model | None
+    vocabulary: Vocabulary
+    context: Context
+    # The training rows that are similar to each training row, for a model that reads their summaries.
+    similar: Found | None
+    validation_rows: pa.RecordBatch | None
+
+    def new_stepper(self) -> Stepper:
+        model = Model.new(self.settings.model, self.vocabulary, self.settings.train.seed)
+        if self.parent:
+            model.inherit(self.parent)
+        return Stepper(model.network, self.vocabulary, self.settings, self.hardware)
+
+    def stream(self, size: BatchSize) -> TrainingStream:
+        return TrainingStream(
+            dataset=self.dataset,
+            size=size,
+            seed=self.settings.train.seed,
+            context=self.context,
+            similar=self.similar,
+            rank=processes.rank(),
+            ranks=processes.count(),
+        )
+
+
+def _set_up(dataset: Dataset, settings: Settings, hardware: Hardware, parent_run: Run | None) -> _Setup:
     parent = Model.load(parent_run.model_path) if parent_run else None
     vocabulary = _vocabulary(dataset, settings.model)
-    vocabulary = parent.vocabulary.extended(vocabulary) if parent else vocabulary
-    index, similar = index_of(dataset, settings.model.similar) if settings.model.similar else (None, None)
+    if parent:
+        vocabulary = parent.vocabulary.extended(vocabulary)
+    require_room_to_train(settings.model, vocabulary, hardware)
+    index = None
+    similar = None
+    if settings.model.similar:
+        index, similar = index_of(dataset, settings.model.similar)
     context = Context(settings.model, index)
-    valid = validation_sample(dataset, context.columns, settings.train.validation_rows, holdout=False)
+    validation_rows = validation_sample(dataset, context.columns, settings.train.validation_rows, holdout=False)
+    return _Setup(dataset, settings, hardware, parent, vocabulary, context, similar, validation_rows)
 
-    def new_stepper() -> Stepper:
-        model = Model.new(settings.model, vocabulary, settings.train.seed)
-        if parent:
-            model.inherit(parent)
-        return Stepper(model.network, vocabulary, settings, hardware)
 
-    def stream_of(size: BatchSize) -> TrainingStream:
-        return TrainingStream(dataset, size, settings.train.seed, context, similar, processes.rank(), processes.count())
-
-    if processes.agreed((run.path / "plan.json").exists()):
-        plan: Plan = read_record(run.path / "plan.json")
-    else:
-        size = processes.agreed(batch_size(settings, hardware, dataset.manifest["splits"]["train"]["nodes"]))
-        stream = stream_of(size)
-        steps_per_pass = max(processes.gathered(stream.steps_per_pass()))
-        timer, spent = partial(validation_seconds, context=context, rows=valid), time.perf_counter() - started
-        plan = make_plan(settings, size, steps_per_pass, stream, new_stepper, timer, spent)
-        if is_first:
-            write_record(run.path / "plan.json", plan)
-    stepper, checkpoint = new_stepper(), run.path / "checkpoint.safetensors"
-    parameters = sum(parameter.numel() for parameter in stepper.model.parameters())
-    passes = plan["steps"] / plan["steps_per_pass"]
-    log.info(
-        "Training %.1fM parameters for %s steps (%.1f passes) on %s.",
-        parameters / 1e6,
-        f"{plan['steps']:,}",
-        passes,
-        hardware,
+def _plan(run: Run, setup: _Setup, started: float) -> Plan:
+    """The run's stored plan, or else a new one. The time since `started` counts against a budget in minutes."""
+    path = run.path / "plan.json"
+    if processes.broadcast(path.exists()):
+        stored: Plan = read_record(path)
+        return stored
+    corpus_nodes = setup.dataset.manifest["splits"]["train"]["nodes"]
+    size = processes.broadcast(batch_size(setup.settings, setup.hardware, corpus_nodes))
+    stream = setup.stream(size)
+    steps_per_epoch = max(processes.all_gather(stream.steps_per_pass()))
+    plan = make_plan(
+        setup.settings,
+        size,
+        steps_per_epoch,
+        stream,
+        spare_stepper=setup.new_stepper,
+        validation_seconds=partial(validation_seconds, context=setup.context, rows=setup.validation_rows),
+        spent_seconds=time.perf_counter() - started,
     )
-    preparing_seconds = time.perf_counter() - started
-    validate = partial(validation_bleu, stepper, context, valid, settings.train.max_words) if valid else None
-    trainer = Trainer(stepper, plan, validate, checkpoint)
-    curve = tensorboard_curves(run.path / "tensorboard", trainer.state.curve)
-    with curve if is_first else nullcontext(lambda _: None) as on_point:
-        state = trainer.run(
-            stream_of(BatchSize(plan["batch_rows"], plan["batch_nodes"], settings.model.max_nodes)), on_point
-        )
-    if not is_first:
-        return
-    record: TrainingRecord = {
+    if processes.rank() == 0:
+        write_record(path, plan)
+    return plan
+
+
+def _follow_plan(run: Run, setup: _Setup, stepper: Stepper, plan: Plan) -> State:
+    settings = setup.settings
+    validate = None
+    if setup.validation_rows is not None:
+        validate = partial(validation_bleu, stepper, setup.context, setup.validation_rows, settings.train.max_words)
+    trainer = Trainer(stepper, plan, validate, checkpoint=run.path / "checkpoint.safetensors")
+    stream = setup.stream(BatchSize(plan["batch_rows"], plan["batch_nodes"], settings.model.max_nodes))
+    if processes.rank() != 0:
+        return trainer.run(stream)
+    with tensorboard_curves(run.path / "tensorboard", trainer.state.curve) as on_point:
+        return trainer.run(stream, on_point)
+
+
+def _training_record(
+    plan: Plan, state: State, parameters: int, hardware: Hardware, preparing_seconds: float
+) -> TrainingRecord:
+    return {
         "format_version": FORMAT_VERSION,
         "planned_steps": plan["steps"],
         "steps": state.step,
@@ -100,12 +146,35 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
         "waiting_share": state.waiting_seconds / state.training_seconds,
         "curve": state.curve,
     }
-    model = Model(stepper.model, vocabulary, settings.model, index)
-    usage = measure_usage(model.predictor(hardware), settings.search, dataset)
+
+
+def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
+    started = time.perf_counter()
+    parent_run = Run(run.workspace, run.record["parent"]) if run.record["parent"] else None
+    setup = _set_up(dataset, run.settings, hardware, parent_run)
+    plan = _plan(run, setup, started)
+    stepper = setup.new_stepper()
+    parameters = sum(parameter.numel() for parameter in stepper.model.parameters())
+    log.info(
+        "Training %.1fM parameters for %s steps (%.1f passes) on %s.",
+        parameters / 1e6,
+        f"{plan['steps']:,}",
+        plan["steps"] / plan["steps_per_pass"],
+        hardware,
+    )
+    preparing_seconds = time.perf_counter() - started
+    state = _follow_plan(run, setup, stepper, plan)
+    if processes.rank() != 0:
+        return
+
+    record = _training_record(plan, state, parameters, hardware, preparing_seconds)
+    model = Model(stepper.model, setup.vocabulary, run.settings.model, setup.context.index)
+    usage = measure_usage(model.predictor(hardware), run.settings.search, dataset)
     with atomic_folder(run.model_path) as folder:
         model.save(folder)
         usage.save(folder)
         write_seen(folder, dataset, parent_run)
+        require_unchanged(dataset)  # `write_seen` reads the shards by itself.
         write_record(folder / "training.json", record)
     run.discard_checkpoints()
     log.info("Trained in %s. The weights are those of step %s.", clock(record["seconds"]), f"{record['best_step']:,}")
@@ -115,15 +184,19 @@ def finish_training(run: Run, dataset: Dataset) -> None:
     """Trains the run, or goes on with it, unless it has its model."""
     waiting_for = f"another job that is working on run {run.id}"
     with run.workspace.lock(f"run-{run.id}", waiting_for) if processes.rank() == 0 else nullcontext():
-        if not processes.agreed(run.is_trained):
-            if missing := meteor_jar.why_unavailable():
-                log.info(missing)
-            _fit(run, dataset, choose_hardware(run.settings.hardware))
+        if processes.broadcast(run.is_trained):
+            return
+        why_no_meteor = meteor_jar.why_unavailable()
+        if why_no_meteor:
+            log.info(why_no_meteor)
+        _fit(run, dataset, choose_hardware(run.settings.hardware))
 
 
 def train(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
     """Returns the run for this data and these settings, with its model."""
+    settings.require_trainable()
     processes.join_group(choose_hardware(settings.hardware).device)
     run_id = run_for(workspace, dataset, settings, preprocess_seconds).id if processes.rank() == 0 else ""
-    finish_training(run := Run(workspace, processes.agreed(run_id)), dataset)
+    run = Run(workspace, processes.broadcast(run_id))
+    finish_training(run, dataset)
     return run

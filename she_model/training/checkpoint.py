@@ -1,21 +1,21 @@
 """One file holds all that a run needs to go on. The random state is the seed and the step, as each step reseeds.
 
 The checkpoint before it is kept too, so that damage to one costs only the steps between them.
+A tensor's key is `group/name`. The groups are `model`, `best`, and an optimiser's name with a parameter's number.
 """
 
 import json
 import logging
 from dataclasses import asdict
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from schemas.errors import SheError
 from schemas.files import atomic_file, remove_leftovers
 from she_model.tensor_files import DamagedFile, Weights, read_tensors, write_tensors
 from she_model.training import processes
 from she_model.training.state import Position, State
-from she_model.training.stepper import Stepper
+from she_model.training.stepper import Stepper, Tally
 
 log = logging.getLogger("she")
 
@@ -24,58 +24,69 @@ def _previous(path: Path) -> Path:
     return path.with_stem(f"{path.stem}-previous")
 
 
-def save_checkpoint(path: Path, stepper: Stepper, state: State, best: Weights) -> None:
-    tallies = processes.gathered(stepper.tally.tolist())
-    if processes.rank():
+def _flattened(groups: dict[str, Weights]) -> Weights:
+    return {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
+
+
+def _grouped(tensors: Weights) -> dict[str, Weights]:
+    groups: dict[str, Weights] = {}
+    for key, tensor in tensors.items():
+        group, name = key.split("/")
+        groups.setdefault(group, {})[name] = tensor
+    return groups
+
+
+def save_checkpoint(path: Path, stepper: Stepper, state: State, best_weights: Weights) -> None:
+    """Every process must call it, and the first one writes."""
+    tallies = processes.all_gather([total.item() for total in stepper.tally])
+    if processes.rank() != 0:
         return
-    groups = {"model": stepper.model.state_dict(), "best": best}
+    groups = {"model": stepper.model.state_dict(), "best": best_weights}
     for name, optimizer in stepper.optimizers.items():
-        groups |= {f"{name}{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
-    tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
+        for number, moments in optimizer.state_dict()["state"].items():
+            groups[f"{name}{number}"] = moments
     progress = {"state": asdict(state), "scaler": stepper.scaler.state_dict(), "tallies": tallies}
     remove_leftovers(path.parent, path.name)
     with atomic_file(path) as scratch:
-        write_tensors(scratch, tensors, progress=json.dumps(progress))
+        write_tensors(scratch, _flattened(groups), progress=json.dumps(progress))
         if path.exists():
             path.replace(_previous(path))
 
 
-def _newest_whole(path: Path) -> tuple[Weights, str] | None:
+def _read_newest_whole(path: Path) -> tuple[Weights, dict[str, Any]] | None:
+    """The tensors and the progress of the newest checkpoint that is not damaged."""
     damaged = []
-    for file in filter(Path.exists, (path, _previous(path))):
+    for file in (path, _previous(path)):
+        if not file.exists():
+            continue
         try:
-            tensors, notes = read_tensors(file)
-            progress = notes["progress"]
+            tensors, metadata = read_tensors(file)
+            progress = json.loads(metadata["progress"])
         except (DamagedFile, KeyError):
-            damaged.append(file)
-        else:
-            if damaged:
-                log.warning("The checkpoint %s is damaged, so training goes on from the one before it.", path)
-                path.unlink(missing_ok=True)
-            return tensors, progress
+            damaged.append(str(file))
+            continue
+        if damaged:
+            log.warning("The checkpoint %s is damaged, so training goes on from the one before it.", path)
+            path.unlink(missing_ok=True)
+        return tensors, progress
     if damaged:
-        names = " and ".join(map(str, damaged))
-        raise SheError(f"Every checkpoint is damaged. Delete {names} to train this run from the start.")
+        raise SheError(f"Every checkpoint is damaged. Delete {' and '.join(damaged)} to train this run from the start.")
     return None
 
 
 def load_checkpoint(path: Path, stepper: Stepper) -> tuple[State, Weights] | None:
     """Restores the stepper, and returns the state and the best weights. None, if nothing was saved."""
-    if not (saved := _newest_whole(path)):
+    saved = _read_newest_whole(path)
+    if saved is None:
         return None
-    groups: dict[str, Weights] = {}
-    for key, tensor in saved[0].items():
-        group, name = key.split("/")
-        groups.setdefault(group, {})[name] = tensor
-    stepper.model.load_state_dict(groups.pop("model"))
-    best, progress = groups.pop("best", {}), json.loads(saved[1])
+    tensors, progress = saved
+    groups = _grouped(tensors)
+    stepper.model.load_state_dict(groups["model"])
     for name, optimizer in stepper.optimizers.items():
-        moments = {
-            int(group.removeprefix(name)): tensors for group, tensors in groups.items() if group.startswith(name)
-        }
+        moments = {int(group.removeprefix(name)): groups[group] for group in groups if group.startswith(name)}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     stepper.scaler.load_state_dict(progress["scaler"])
-    stepper.tally.copy_(torch.tensor(progress["tallies"][processes.rank()]))
+    stepper.tally = Tally.of(progress["tallies"][processes.rank()], stepper.hardware.device)
     state = State(**progress["state"])
     state.positions = [Position(*position) for position in state.positions]
-    return state, best
+    return state, groups.get("best", {})

@@ -1,4 +1,4 @@
-"""Reads and collates batches on a thread, ahead of the trainer."""
+"""Prefetching: reads and collates batches on a thread, ahead of the trainer."""
 
 import queue
 import threading
@@ -10,17 +10,18 @@ import pyarrow as pa
 from she_model.training.state import Position
 from she_model.training.stepper import Prepared
 
-Fed = tuple[Position, Prepared]
+# A batch, after the position in the stream that follows it.
+Prefetched = tuple[Position, Prepared]
 # Enough to keep a GPU busy while the next window of rows is read.
-_DEPTH = 16
+_BATCHES_AHEAD = 16
 
 
 @contextmanager
-def feeding(
+def prefetching(
     batches: Iterator[tuple[Position, pa.RecordBatch]], prepare: Callable[[pa.RecordBatch], Prepared]
-) -> Iterator[Callable[[], Fed]]:
-    """Yields a function that returns the next batch."""
-    ready: queue.Queue[Fed | Exception] = queue.Queue(_DEPTH)
+) -> Iterator[Callable[[], Prefetched]]:
+    """Yields a function that returns the next batch, or raises the error that reading it met."""
+    ready: queue.Queue[Prefetched | Exception] = queue.Queue(_BATCHES_AHEAD)
     stopped = threading.Event()
 
     def produce() -> None:
@@ -33,18 +34,19 @@ def feeding(
         except Exception as error:
             ready.put(error)
 
-    def take() -> Fed:
-        if isinstance(item := ready.get(), Exception):
+    def next_batch() -> Prefetched:
+        item = ready.get()
+        if isinstance(item, Exception):
             raise item
         return item
 
     thread = threading.Thread(target=produce, daemon=True)
     thread.start()
     try:
-        yield take
+        yield next_batch
     finally:
         stopped.set()
         while thread.is_alive():
             with suppress(queue.Empty):
-                ready.get_nowait()
+                ready.get_nowait()  # The thread may be waiting for room in the queue.
             thread.join(0.005)

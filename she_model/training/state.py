@@ -10,13 +10,14 @@ from schemas.runs import CurvePoint
 
 
 class Position(NamedTuple):
-    """A place in the stream of batches."""
+    """A place in the stream of batches: the epoch, the window in it, and the batches already taken from that."""
 
     pass_number: int = 0
     window: int = 0
     batch: int = 0
 
 
+# Gives each batch from a position on, after the position that follows it.
 Stream = Callable[[Position], Iterator[tuple[Position, pa.RecordBatch]]]
 
 
@@ -34,6 +35,8 @@ class Plan(TypedDict):
 
 @dataclass
 class State:
+    """How far a run has come. Checkpoints store it under these names."""
+
     step: int = 0
     # One for each process.
     positions: list[Position] = field(default_factory=list)

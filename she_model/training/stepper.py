@@ -1,12 +1,10 @@
 """One step of training. On a GPU nothing here waits for the device: results stay there until they are read."""
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from schemas.settings import Settings, TrainSettings
 from she_model.batches import Batch, BatchSize, make_batch
@@ -14,14 +12,18 @@ from she_model.hardware import Hardware, in_pieces
 from she_model.network.interface import Summariser
 from she_model.training import processes
 from she_model.training.muon import Muon
+from she_model.training.replicas import Replica
 from she_model.vocabulary import Vocabulary
 
-LOSS, WORDS, BAD_STEPS_IN_A_ROW = range(3)
 # A larger batch goes through the CPU in pieces, which have less padding and need far less memory.
 _CPU_PIECE_NODES = 4608
+# A matrix with fewer rows or columns than this, such as a gate's, is left to Adam.
+_MIN_MUON_SIDE = 9
 
 
 class Prepared(NamedTuple):
+    """A batch's rows, and the same as tensors. The gradients of the pieces are accumulated."""
+
     rows: pa.RecordBatch
     pieces: list[Batch]
 
@@ -30,82 +32,131 @@ class Prepared(NamedTuple):
         return sum(piece.words for piece in self.pieces)
 
 
+class Tally(NamedTuple):
+    """One process's running totals, as scalars on its device. Checkpoints store them in this order."""
+
+    # Of the good steps since the last point of the curve.
+    loss: Tensor
+    words: Tensor
+    # A step is bad if its gradient is not finite.
+    bad_steps_in_a_row: Tensor
+
+    @classmethod
+    def of(cls, values: list[float], device: torch.device) -> "Tally":
+        return cls(*[torch.tensor(value, device=device) for value in values])
+
+
+def _muon_matrices(model: Summariser) -> list[Tensor]:
+    """The weights of the linear layers, but for those that are narrow or have a row for each word."""
+    matrices: list[Tensor] = []
+    for name, module in model.named_modules():
+        if not isinstance(module, nn.Linear) or f"{name}.weight" in model.word_parameters:
+            continue
+        if min(module.weight.shape) >= _MIN_MUON_SIDE:
+            matrices.append(module.weight)
+    return matrices
+
+
 def _optimizers(model: Summariser, train: TrainSettings, dtype: torch.dtype) -> dict[str, torch.optim.Optimizer]:
-    """Adam, and Muon for the layers' matrices if it is wanted."""
-    words = {id(parameter) for name, parameter in model.named_parameters() if name in model.word_parameters}
-    uses_muon = train.muon and not model.has_phases  # Muon needs a gradient for every matrix at every step.
-    layers = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
-    matrices = [weight for weight in layers if uses_muon and id(weight) not in words and min(weight.shape) > 8]
-    others = [parameter for parameter in model.parameters() if all(parameter is not matrix for matrix in matrices)]
-    groups = [{"params": others}]
+    """Adam, and Muon for the layers' matrices if it is wanted. The names are keys in checkpoints."""
+    muon_matrices = _muon_matrices(model) if train.muon else []
+    taken = {id(matrix) for matrix in muon_matrices}
+    others = [parameter for parameter in model.parameters() if id(parameter) not in taken]
     if train.weight_decay:  # Gains and biases are spared.
-        groups = [{"params": [p for p in others if p.ndim == 1]}, {"params": [p for p in others if p.ndim > 1]}]
-    adam = (torch.optim.SGD if train.sgd else torch.optim.AdamW)(
-        groups, train.learning_rate, weight_decay=0, fused=True
-    )
-    adam.param_groups[-1]["weight_decay"] = train.weight_decay
-    return {"adam": adam, "muon": Muon(matrices, train.weight_decay, dtype)} if matrices else {"adam": adam}
+        groups = [
+            {"params": [parameter for parameter in others if parameter.ndim == 1], "weight_decay": 0},
+            {"params": [parameter for parameter in others if parameter.ndim > 1], "weight_decay": train.weight_decay},
+        ]
+    else:
+        groups = [{"params": others, "weight_decay": 0}]
+
+    optimizer_type = torch.optim.SGD if train.sgd else torch.optim.AdamW
+    optimizers: dict[str, torch.optim.Optimizer] = {"adam": optimizer_type(groups, train.learning_rate, fused=True)}
+    if muon_matrices:
+        optimizers["muon"] = Muon(muon_matrices, train.weight_decay, dtype)
+    return optimizers
 
 
 class Stepper:
+    """A model with its optimisers."""
+
     def __init__(self, model: Summariser, vocabulary: Vocabulary, settings: Settings, hardware: Hardware) -> None:
+        settings.require_trainable()
         self.model = model.to(hardware.device).train()
-        self.vocabulary, self.settings, self.hardware = vocabulary, settings, hardware
+        self.vocabulary = vocabulary
+        self.settings = settings
+        self.hardware = hardware
         self.optimizers = _optimizers(model, settings.train, hardware.dtype)
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-        # Indexed by the constants above.
-        self.tally = torch.zeros(3, device=hardware.device)
-        self._parallel = None
-        if processes.count() > 1:
-            self._parallel = DistributedDataParallel(
-                model, broadcast_buffers=False, find_unused_parameters=model.has_phases
-            )
+        self.tally = Tally.of([0.0, 0.0, 0.0], hardware.device)
+        self._replica = Replica(model) if processes.count() > 1 else None
 
     def _collate(self, rows: pa.RecordBatch) -> Batch:
         batch = make_batch(rows, self.vocabulary, self.settings.model.max_nodes, self.settings.train.max_words)
-        if self.hardware.device.type != "cuda":
+        if not self.hardware.is_gpu:
             return batch
         with torch.cuda.device(self.hardware.device):  # The feeding thread would otherwise use the first GPU.
             return batch.pinned()
 
     def prepare(self, rows: pa.RecordBatch) -> Prepared:
-        on_cpu = self.hardware.device.type == "cpu"
-        groups = BatchSize(0, _CPU_PIECE_NODES, self.settings.model.max_nodes).groups(rows) if on_cpu else []
-        return Prepared(rows, [self._collate(piece) for piece in (map(rows.take, groups) if groups[1:] else [rows])])
+        """Collates the rows. It may run on another thread, ahead of the steps."""
+        pieces = [rows]
+        if not self.hardware.is_gpu:
+            groups = BatchSize(0, _CPU_PIECE_NODES, self.settings.model.max_nodes).groups(rows)
+            if len(groups) > 1:
+                pieces = [rows.take(group) for group in groups]
+        return Prepared(rows, [self._collate(piece) for piece in pieces])
 
     def backward(self, prepared: Prepared, words: int) -> Tensor:
         """Leaves the gradient of the mean loss over the `words` of all processes. Returns this one's summed loss."""
 
         def accumulate(parts: list[pa.RecordBatch]) -> Tensor:
+            is_first_try = len(parts) == 1
+            pieces = prepared.pieces if is_first_try else [self._collate(part) for part in parts]
             self.model.zero_grad()
-            total = torch.zeros((), device=self.hardware.device)
-            pieces = prepared.pieces if len(parts) == 1 else list(map(self._collate, parts))
+            total_loss = torch.zeros((), device=self.hardware.device)
             for piece in pieces:
-                with self._parallel.no_sync() if self._parallel and piece is not pieces[-1] else nullcontext():
-                    with self.hardware.autocast():
-                        loss = (self._parallel or self.model)(piece.to(self.hardware.device))
-                    # DDP averages over the processes, where we want their sum.
-                    self.scaler.scale(loss * (processes.count() / words)).backward()
-                total += loss.detach()
-            return total
+                with self.hardware.autocast():
+                    loss = self.model(piece.to(self.hardware.device))
+                self.scaler.scale(loss * (1 / words)).backward()
+                total_loss += loss.detach()
+            return total_loss
 
-        return in_pieces(prepared.rows, accumulate)
+        total_loss = in_pieces(prepared.rows, accumulate)
+        if self._replica:
+            self._replica.sum_gradients()
+        return total_loss
 
     def step(self, prepared: Prepared, words: int, learning_rate: float) -> None:
+        """Updates the weights with the clipped gradient, unless that is not finite."""
         loss = self.backward(prepared, words)
         for optimizer in self.optimizers.values():
             self.scaler.unscale_(optimizer)
-        norm = torch.nn.utils.get_total_norm([p.grad for p in self.model.parameters() if p.grad is not None])
-        bad = ~norm.isfinite()
+        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        is_bad = ~norm.isfinite()
+
         # Each optimiser divides by `grad_scale` as it reads, which clips for free, and skips the step on `found_inf`.
-        guards = {"grad_scale": (norm / self.settings.train.clip).clamp(min=1), "found_inf": bad.float()}
+        grad_scale = (norm / self.settings.train.clip).clamp(min=1)
+        found_inf = is_bad.float()
         for optimizer in self.optimizers.values():
-            vars(optimizer).update(guards)
+            vars(optimizer).update(grad_scale=grad_scale, found_inf=found_inf)
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate
             optimizer.step()
         self.scaler.update()
-        counted = loss.isfinite() & ~bad
-        self.tally[LOSS] += torch.where(counted, loss, 0)
-        self.tally[WORDS] += counted * prepared.words
-        self.tally[BAD_STEPS_IN_A_ROW] = (self.tally[BAD_STEPS_IN_A_ROW] + 1) * bad
+
+        is_counted = loss.isfinite() & ~is_bad
+        self.tally = Tally(
+            loss=self.tally.loss + torch.where(is_counted, loss.float(), 0),
+            words=self.tally.words + torch.where(is_counted, prepared.words, 0),
+            bad_steps_in_a_row=torch.where(is_bad, self.tally.bad_steps_in_a_row + 1, 0),
+        )
+
+    def take_loss(self) -> float | None:
+        """The mean loss per word of all processes since the last call. None, if no step since then was good."""
+        totals = torch.stack([self.tally.loss, self.tally.words])
+        loss, words = processes.all_reduce(totals).tolist()
+        self.tally.loss.zero_()
+        self.tally.words.zero_()
+        return loss / words if words else None

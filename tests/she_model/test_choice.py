@@ -8,8 +8,8 @@ import pytest
 
 from schemas.settings import SearchSettings
 from she_model.agreement import agreement
-from she_model.calibration import Calibration, fit_choice, fit_confidence
-from she_model.choice import PLAIN_WEIGHTS, Candidate, ballots
+from she_model.calibration import Calibration, fit_confidence, fit_reranker
+from she_model.choice import DEFAULT_WEIGHTS, Candidate, candidate_sets
 from she_model.metrics.rouge import ROUGE_L
 
 
@@ -21,8 +21,8 @@ def borrowed(text, similarity):
     return Candidate(text.split(), [True] * len(text.split()), similarity=similarity)
 
 
-def texts(ballot, weights):
-    return [ballot.candidates[index].text for index in ballot.ranking(weights)]
+def texts(candidate_set, weights):
+    return [candidate_set.candidates[index].text for index in candidate_set.ranking(weights)]
 
 
 def test_agreement_is_rouge_l():
@@ -36,33 +36,35 @@ def test_agreement_is_rouge_l():
 
 def test_the_consensus_is_not_always_the_likeliest():
     beam = [found("x y z", -2.0), found("a b c", -2.1), found("a b d", -2.2), found("a b c", -math.inf)]
-    (ballot,) = ballots([[*beam, borrowed("a b c", 0.4), borrowed("unrelated", 0)]], SearchSettings(beam=4))
-    assert texts(ballot, None) == ["x y z", "a b c", "a b d"]
-    assert texts(ballot, PLAIN_WEIGHTS) == ["a b c", "a b d", "x y z"]
+    (candidate_set,) = candidate_sets(
+        [[*beam, borrowed("a b c", 0.4), borrowed("unrelated", 0)]], SearchSettings(beam=4)
+    )
+    assert texts(candidate_set, None) == ["x y z", "a b c", "a b d"]
+    assert texts(candidate_set, DEFAULT_WEIGHTS) == ["a b c", "a b d", "x y z"]
 
 
 def test_a_borrowed_summary_keeps_to_the_fewest_words():
-    (ballot,) = ballots([[found("a b c", -3), borrowed("d", 1.0)]], SearchSettings(beam=1, min_words=2))
-    assert texts(ballot, [0, 0, 9, 9, 9, 0]) == ["a b c"]
+    (candidate_set,) = candidate_sets([[found("a b c", -3), borrowed("d", 1.0)]], SearchSettings(beam=1, min_words=2))
+    assert texts(candidate_set, [0, 0, 9, 9, 9, 0]) == ["a b c"]
 
 
 @pytest.mark.parametrize("truth", ["the similar one", "the model"])
 def test_validation_rows_decide_whether_to_trust_similar_summaries(truth):
     candidates = [found("the model says", -3), found("the model thinks", -4), borrowed("a similar one has", 0.9)]
-    judged = ballots([candidates] * 60, SearchSettings(beam=2))
+    judged = candidate_sets([candidates] * 60, SearchSettings(beam=2))
     reference = "a similar one has" if truth == "the similar one" else "the model says"
-    assert texts(judged[0], fit_choice(judged, [reference] * 60))[0] == reference
+    assert texts(judged[0], fit_reranker(judged, [reference] * 60))[0] == reference
 
 
 def test_the_confidence_is_calibrated():
     draw = random.Random(1)
     chances = [draw.choice([0.1, 0.5, 0.9]) for _ in range(3000)]
     scores = {0.1: -9.0, 0.5: -4.0, 0.9: -1.0}
-    judged = ballots([[found("a b c", scores[chance])] for chance in chances], SearchSettings(beam=1))
+    judged = candidate_sets([[found("a b c", scores[chance])] for chance in chances], SearchSettings(beam=1))
     references = ["a b c" if draw.random() < chance else "d e" for chance in chances]
     calibration = Calibration(None, fit_confidence(judged, references, None))
-    for ballot, chance in zip(judged[:30], chances, strict=False):
-        assert calibration.answers(ballot)[0].confidence == pytest.approx(chance, abs=0.04)
+    for candidate_set, chance in zip(judged[:30], chances, strict=False):
+        assert calibration.answers(candidate_set)[0].confidence == pytest.approx(chance, abs=0.04)
     always_wrong = Calibration(None, fit_confidence(judged[:40], ["d"] * 40, None))
     assert always_wrong.answers(judged[0])[0].confidence < 0.05
     assert fit_confidence(judged[:5], references[:5], None) is None

@@ -257,11 +257,12 @@ def torchrun(*arguments, cwd):
     return done.stdout
 
 
-def test_two_processes_have_the_gradient_of_one(dataset, tmp_path):
+def test_two_processes_have_the_gradient_of_one_even_if_either_runs_out_of_memory(dataset, tmp_path):
     torchrun(Path(__file__).with_name("two_ranks.py"), dataset.path, cwd=tmp_path)
     expected = gradients(new_stepper(dataset, model__dropout=0), split_rows(dataset)[:20])
     for rank in range(2):
-        torch.testing.assert_close(safetensors.torch.load_file(tmp_path / f"rank{rank}")["gradients"], expected)
+        results = safetensors.torch.load_file(tmp_path / f"rank{rank}")
+        torch.testing.assert_close(results, dict.fromkeys(["none", "first", "second", "both"], expected))
 
 
 def test_torchrun_trains_one_run_though_the_ranks_have_unequal_batches(dataset, tmp_path):
