@@ -32,7 +32,7 @@ WINDOW_ROWS = 8192
 _READ_ROWS = 2048
 
 
-def require_unchanged(dataset: Dataset) -> None:
+def _require_unchanged(dataset: Dataset) -> None:
     """Stops if the folder no longer holds the dataset that was opened.
 
     A dataset's folder is replaced whole, so if this passes after a read, the rows that were read are the right ones.
@@ -53,7 +53,7 @@ def _readable_shards(dataset: Dataset, split: str) -> dict[Path, int]:
     try:
         return dataset.checked_shards(split)
     finally:
-        require_unchanged(dataset)  # A shard that seems damaged may be another dataset's.
+        _require_unchanged(dataset)  # A shard that seems damaged may be another dataset's.
 
 
 def _stream(shards: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
@@ -74,14 +74,14 @@ def _read(dataset: Dataset, shards: Sequence[Path], columns: list[str]) -> Itera
         return
     try:
         for table in _stream(shards, columns):
-            require_unchanged(dataset)
+            _require_unchanged(dataset)
             yield table
     except DAMAGE:
-        require_unchanged(dataset)
+        _require_unchanged(dataset)
         for path in shards:  # The library does not say which shard it was.
             read_table(path, f"Delete {dataset.path} and preprocess it again.")
         raise
-    require_unchanged(dataset)  # The last shards may have been replaced by empty ones.
+    _require_unchanged(dataset)  # The last shards may have been replaced by empty ones.
 
 
 def read_split(dataset: Dataset, split: str, columns: list[str]) -> Iterator[pa.RecordBatch]:

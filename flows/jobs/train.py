@@ -24,7 +24,7 @@ from she_model.metrics import meteor_jar
 from she_model.neighbours import index_of
 from she_model.retrieval import Found
 from she_model.stored import Model, require_room_to_train
-from she_model.streaming import TrainingStream, read_split, require_unchanged, validation_sample
+from she_model.streaming import TrainingStream, read_split, validation_sample
 from she_model.training import processes
 from she_model.training.loop import Trainer
 from she_model.training.planning import batch_size, make_plan
@@ -174,7 +174,6 @@ def _fit(run: Run, dataset: Dataset, hardware: Hardware) -> None:
         model.save(folder)
         usage.save(folder)
         write_seen(folder, dataset, parent_run)
-        require_unchanged(dataset)  # `write_seen` reads the shards by itself.
         write_record(folder / "training.json", record)
     run.discard_checkpoints()
     log.info("Trained in %s. The weights are those of step %s.", clock(record["seconds"]), f"{record['best_step']:,}")
