@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 _INPUT_FAULTS = {signal.SIGPROF, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 _NO_INPUT = -1
+_ATTEMPTS = 3
+_REINSTALL = "Check PYTHONPATH, or install SHE again in a new environment."
 # Thread stacks and Arrow's own allocator reserve memory that would count against the limit.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
@@ -59,13 +61,15 @@ class Guard:
 class _Child:
     def __init__(self) -> None:
         self.marker = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the child.
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+        self.last_words = ""
         # -P keeps the user's current folder off the import path.
         command = [sys.executable, "-P", "-c", "from pipelines.guard import serve; serve()", str(self.marker.fileno())]
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._stderr,
             pass_fds=[self.marker.fileno()],
             env=os.environ | _ONE_THREAD,
         )
@@ -81,8 +85,23 @@ class _Child:
         """Ends the child, and returns the input that it was reading."""
         with suppress(BrokenPipeError):
             self.process.communicate()
+        with self._stderr:
+            self._stderr.seek(0)
+            self.last_words = self._stderr.read().decode(errors="replace").strip()
         with self.marker:
             return int.from_bytes(os.pread(self.marker.fileno(), 8, 0) or b"\xff", signed=True)
+
+
+def _failure_of(child: _Child) -> SheError:
+    """Why a child has ended, when no input is to blame."""
+    status = child.process.returncode
+    last_line = child.last_words.rpartition("\n")[2]
+    if status < 0 and -status not in _INPUT_FAULTS:
+        return TransientError(f"Parser processes keep being killed, by signal {-status}. Is memory short?")
+    cause = signal.strsignal(-status) if status < 0 else last_line or f"status {status}"
+    error = SheError(f"Parser processes keep failing ({cause}). {_REINSTALL}")
+    error.add_note(child.last_words)
+    return error
 
 
 _idle: queue.SimpleQueue[_Child] = queue.SimpleQueue()
@@ -94,7 +113,7 @@ def guarded(function: Callable[..., T], *arguments: object) -> T:
     If an input ends the child, the call is repeated, and entering the guard for that input raises `Rejected`.
     """
     fatal: set[int] = set()
-    outside_kills = 0
+    blameless_ends = 0
     while True:
         try:
             child = _idle.get_nowait()
@@ -106,8 +125,10 @@ def guarded(function: Callable[..., T], *arguments: object) -> T:
             reading, status = child.close(), child.process.wait()
             if -status in _INPUT_FAULTS and reading != _NO_INPUT:
                 fatal.add(reading)
-            elif (outside_kills := outside_kills + 1) > 2:
-                raise TransientError(f"Parser processes keep ending with status {status}. Is memory short?") from None
+            else:
+                blameless_ends += 1
+            if blameless_ends == _ATTEMPTS:
+                raise _failure_of(child) from None
             continue
         _idle.put(child)
         if error:
@@ -125,6 +146,19 @@ def release_children() -> None:
         child.close()
 
 
+def _for_the_parent(error: Exception) -> Exception:
+    """An error that survives pickling, with the child's traceback as a note."""
+    portable: Exception
+    if isinstance(error, SheError | OSError):
+        portable = error
+    elif isinstance(error, ImportError):
+        portable = SheError(f"A parser process cannot import what it needs ({error}). {_REINSTALL}")
+    else:
+        portable = RuntimeError(f"{type(error).__name__} in a parser process: {error}")
+    portable.add_note("".join(traceback.format_exception(error)).rstrip())
+    return portable
+
+
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -135,10 +169,8 @@ def serve() -> None:
         try:
             function, arguments, fatal = pickle.load(requests)
             reply: tuple[Any, Exception | None] = function(Guard(int(sys.argv[1]), fatal), *arguments), None
-        except (SheError, OSError) as error:
-            reply = None, error
-        except Exception:
-            reply = None, RuntimeError(traceback.format_exc())
+        except Exception as error:
+            reply = None, _for_the_parent(error)
         replies.write(pickle.dumps(reply))
         replies.flush()
     os._exit(0)

@@ -1,6 +1,7 @@
 """Readers for the guard's child process, which fail as a faulty grammar would: in C, deaf to Python's signals."""
 
 import ctypes
+import importlib
 import itertools
 import os
 
@@ -27,6 +28,14 @@ def read_all(watch, inputs):
             results.append(rejected.reason)
     guard.MAX_PARSE_SECONDS = 10
     return results
+
+
+def import_module(_, name):
+    importlib.import_module(name)
+
+
+def divide(_, divisor):
+    return 1 / divisor
 
 
 def process_id(_):
