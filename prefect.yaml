@@ -1,4 +1,4 @@
-# The whole job on work pools. docs/schedules.md says how to deploy it.
+# The whole job on work pools. docs/clusters.md says how to deploy it.
 name: she
 
 # SHE is installed on each worker, so there is no code to pull.
@@ -15,6 +15,10 @@ deployments:
   - name: nightly
     entrypoint: flows.pipeline.pipeline
     work_pool: *cpu
+    # A flow run holds a place in the pool while it waits for its stages. Two of them could leave no place for a stage.
+    concurrency_limit:
+      limit: 1
+      collision_strategy: CANCEL_NEW
     schedules:
       - cron: "0 2 * * *"
     parameters:

@@ -18,20 +18,26 @@ from flows.pipeline import experiment, pipeline, why_server_is_silent  # isort: 
 import httpx
 from prefect import get_client
 from prefect.client.schemas import filters
-from prefect.client.schemas.objects import StateType
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.runner import Runner
-from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, PREFECT_UI_URL, temporary_settings
-from prefect.states import Crashed
+from prefect.settings import (
+    PREFECT_API_AUTH_STRING,
+    PREFECT_API_URL,
+    PREFECT_CLIENT_MAX_RETRIES,
+    PREFECT_UI_URL,
+    temporary_settings,
+)
 from prefect.types.entrypoint import EntrypointType
 
+from flows.deployments import close_abandoned_runs, name_on_shared_server, serve_runs, workspace_tag
 from flows.experiments.running import check_experiment
+from flows.jobs.publish import check_destination
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES, warm_up_for_first_run
 from flows.jobs.workspace import Run, Workspace
-from flows.server import HOST, local_server, wait_until_ready
-from schemas.credentials import scrub, without_credentials
+from flows.server import HOST, PASSWORD_FILE, local_server, wait_until_ready
+from schemas.credentials import handing_urls_to_children, scrub, without_credentials
 from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
 from schemas.files import read_record
 
@@ -49,18 +55,19 @@ def configured_server() -> str:
 
 @contextmanager
 def _own_server(workspace: Workspace, ports: list[int], meanwhile: Callable[[Workspace], None]) -> Iterator[None]:
-    with local_server(workspace.path / "prefect", ports) as address:
+    with local_server(workspace.path / "prefect", ports) as server:
         os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
         # Nobody would start this server again, so the usual minute of retries for each request would be in vain.
         settings: dict[Any, Any] = {
-            PREFECT_API_URL: f"{address}/api",
-            PREFECT_UI_URL: address,
+            PREFECT_API_URL: f"{server.address}/api",
+            PREFECT_API_AUTH_STRING: server.password,
+            PREFECT_UI_URL: server.address,
             PREFECT_CLIENT_MAX_RETRIES: 1,
         }
         try:
             with temporary_settings(settings):
                 meanwhile(workspace)
-                wait_until_ready(address, workspace.path / "prefect")
+                wait_until_ready(server.address, workspace.path / "prefect")
                 yield
         except ServerFailed as error:
             if shutil.disk_usage(workspace.path).free < _FULL_DISK_BYTES:
@@ -68,15 +75,27 @@ def _own_server(workspace: Workspace, ports: list[int], meanwhile: Callable[[Wor
             raise
 
 
+def _require_admission(where: str) -> None:
+    """Prefect's health check needs no password, so this asks for a page that does."""
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello()
+    except Exception as error:
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+            fix = "Set PREFECT_API_AUTH_STRING to its password, or PREFECT_API_KEY for Prefect Cloud."
+            raise SheError(f"The Prefect server at {where} refuses you. {fix}") from error
+        fix = "Start it, or unset PREFECT_API_URL."
+        raise SheError(f"The Prefect server at {where} does not answer ({scrub(error)}). {fix}") from error
+
+
 @contextmanager
 def prefect_server(
     workspace: Workspace, ports: list[int], meanwhile: Callable[[Workspace], None] = lambda _: None
 ) -> Iterator[str]:
     """Yields the address of the UI. `meanwhile` is called while the workspace's own server starts."""
-    if (where := configured_server()) and (silence := why_server_is_silent()):
-        raise SheError(
-            f"The Prefect server at {where} does not answer ({silence}). Start it, or unset PREFECT_API_URL."
-        )
+    where = configured_server()
+    if where:
+        _require_admission(where)
     with nullcontext() if where else _own_server(workspace, ports, meanwhile):
         try:
             yield without_credentials(PREFECT_UI_URL.value() or "")
@@ -108,6 +127,7 @@ def _wait_for_task_records(flow_run_id: UUID, expected: int) -> None:
 
 def run_flow(request: Request) -> Run:
     request = request.checked()
+    check_destination(request.publish)
     workspace = Workspace(request.workspace)
     with workspace.created_unless_unused(), prefect_server(workspace, [0], warm_up_for_first_run):
         state: Any = pipeline(**asdict(request), return_state=True)
@@ -127,26 +147,10 @@ def run_experiment_flow(name: str, request: Request, seeds: list[int]) -> Path:
         return Path(state.result())
 
 
-def _close_abandoned_runs(workspace: Workspace, series: str) -> None:
-    """After a kill, the server still shows the run as going on."""
-    if workspace.is_locked(f"flow-{series}"):
-        return
-    open_states = [StateType.RUNNING, StateType.PENDING]
-    with get_client(sync_client=True) as client:
-        for flow_run in client.read_flow_runs(
-            flow_filter=filters.FlowFilter(name=filters.FlowFilterName(any_=[pipeline.name])),
-            deployment_filter=filters.DeploymentFilter(name=filters.DeploymentFilterName(any_=[series])),
-            flow_run_filter=filters.FlowRunFilter(
-                state=filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=open_states))
-            ),
-        ):
-            if flow_run.parameters.get("workspace") == str(workspace.path):
-                client.set_flow_run_state(flow_run.id, Crashed(message="Its scheduler was killed."), force=True)
-
-
 def serve(request: Request, cron: str | None, interval: float | None, port: int | None = None) -> None:
     """Runs the flow on a schedule, until stopped."""
     request = request.checked()
+    check_destination(request.publish)
     workspace = Workspace(request.workspace)
     try:
         deployment: Any = pipeline.to_deployment(
@@ -163,18 +167,24 @@ def serve(request: Request, cron: str | None, interval: float | None, port: int 
     series = request.series().name
     if workspace.is_locked(f"schedule-{series}"):
         raise SheError(f"{series} is on a schedule already. Stop that one first.")
+    has_own_server = not configured_server()
     with workspace.lock(f"schedule-{series}"), prefect_server(workspace, [port] if port else [UI_PORT, 0]) as ui:
-        _close_abandoned_runs(workspace, series)
-        deployment.name, deployment.parameters = series, asdict(request) | {"name": series}
+        deployment.name = series if has_own_server else name_on_shared_server(workspace, series)
+        deployment.tags = [workspace_tag(workspace)]
+        deployment.parameters = asdict(request) | {"name": series}
         deployment.entrypoint = "flows.pipeline.pipeline"
+        close_abandoned_runs(workspace, series, deployment.name)
         runner = Runner(series, limit=1, query_seconds=2, prefetch_seconds=0)
-        runner.add_deployment(deployment)
+        deployment_id: Any = runner.add_deployment(deployment)
         log.info(
-            "Serving %s until stopped. Prefect's UI is at %s, and the reports are in %s.",
+            "Serving %s as %s until stopped. Prefect's UI is at %s, and the reports are in %s.",
             series,
+            f"{pipeline.name}/{deployment.name}",
             ui,
             workspace.path / "index.html",
         )
+        if has_own_server:
+            log.info("To sign in to the UI, paste the whole line in %s.", workspace.path / "prefect" / PASSWORD_FILE)
         # Prefect puts the current folder on the import path of each flow run, so it must hold none of the user's code.
-        with chdir(workspace.path / "locks"):
-            asyncio.run(runner.start())
+        with chdir(workspace.path / "locks"), handing_urls_to_children():
+            asyncio.run(serve_runs(runner, deployment_id))

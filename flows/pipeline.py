@@ -22,17 +22,19 @@ from prefect.deployments import run_deployment
 from prefect.states import Completed
 
 from flows.experiments.running import run_experiment, scored_run
+from flows.jobs.publish import check_destination
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES, Handover
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Run, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER
-from schemas.credentials import scrub, without_credentials
+from schemas.credentials import scrub, take_urls_from_parent, without_credentials
 from schemas.dataset import Dataset
 from schemas.errors import SheError, TransientError
 from schemas.presets import DEFAULT_PRESET
 from schemas.settings import Settings
 
 RETRY_SECONDS = [2.0, 10.0]
+_PREFECT_SECRETS = ("PREFECT_API_AUTH_STRING", "PREFECT_API_KEY")
 
 
 class _DiscreetFlow(Flow[Any, Any]):
@@ -41,6 +43,20 @@ class _DiscreetFlow(Flow[Any, Any]):
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         public: dict[str, Any] = json.loads(without_credentials(json.dumps(super().serialize_parameters(parameters))))
         return public
+
+
+@contextmanager
+def _secrets_kept_from_children() -> Iterator[None]:
+    """A flow run gets its secrets in its environment, which Java, git and the parsers would inherit.
+
+    Prefect has read its settings by now, so it goes on without the variables.
+    """
+    take_urls_from_parent()
+    withheld = {name: os.environ.pop(name) for name in _PREFECT_SECRETS if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(withheld)
 
 
 @contextmanager
@@ -113,7 +129,9 @@ def _publish_artifacts(run: Run) -> None:
 
 def _stage(name: str, request: dict[str, Any], before: dict[str, Any]) -> State[Any]:
     """One stage as a flow, for a work pool. Its final message is its hand-over, which needs no result store."""
-    return Completed(message=json.dumps(_run_here(name, Request(**request), Handover(**before))))  # type: ignore[typeddict-item]
+    with _secrets_kept_from_children():
+        handover = _run_here(name, Request(**request), Handover(**before))  # type: ignore[typeddict-item]
+    return Completed(message=json.dumps(handover))
 
 
 def _pipeline(
@@ -132,7 +150,12 @@ def _pipeline(
     request = Request(
         sources or [], workspace, name, preset, settings or {}, workers, runner, runner_options or [], publish
     )
-    request = request.checked()
+    with _secrets_kept_from_children():
+        return _run_stages(request.checked(), on_work_pools)
+
+
+def _run_stages(request: Request, on_work_pools: bool) -> str:
+    check_destination(request.publish)
     home = Workspace(request.workspace)
     home.create()
     series, handover = request.series().name, Handover()
@@ -151,7 +174,8 @@ def _experiment_run(label: str, workspace: Workspace, dataset: Dataset, settings
 
 def _experiment(name: str, request: dict[str, Any], seeds: list[int]) -> str:
     """One of the paper's experiments, for a `Request`'s fields. Returns the folder of its results."""
-    return str(run_experiment(name, Request(**request), seeds, _experiment_run))
+    with _secrets_kept_from_children():
+        return str(run_experiment(name, Request(**request), seeds, _experiment_run))
 
 
 experiment = _DiscreetFlow(_experiment, name="she-experiment", flow_run_name="{name}", persist_result=False)

@@ -1,11 +1,12 @@
 """A workspace's own Prefect server, on loopback, shared by all processes that use the workspace.
 
 Each user holds a shared lock on `users.lock`. The server stops when it can take that lock for itself, so it outlives
-none of them, even if they are killed.
+none of them, even if they are killed. Any local user can reach loopback, so each server has a new password.
 """
 
 import fcntl
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,6 +23,7 @@ from flows.jobs.locks import is_held
 from schemas.errors import ServerFailed, SheError
 
 HOST = "127.0.0.1"
+PASSWORD_FILE = "password"
 # Prefect reads these when it is imported.
 PRIVACY = {
     "DO_NOT_TRACK": "1",
@@ -30,11 +33,41 @@ PRIVACY = {
 _START_SECONDS = 120
 
 
-def _environment(folder: Path, address: str) -> dict[str, str]:
+@dataclass(frozen=True)
+class Server:
+    address: str
+    # In the form that Prefect and its UI take, NAME:SECRET.
+    password: str = field(repr=False)
+
+
+def _new_password(folder: Path) -> str:
+    password = f"she:{secrets.token_urlsafe(32)}"
+    file = folder / PASSWORD_FILE
+    file.unlink(missing_ok=True)  # An old file would keep its owner and its mode.
+    file.touch(mode=0o600, exist_ok=False)
+    file.write_text(f"{password}\n")
+    return password
+
+
+def _running_server(folder: Path) -> Server:
+    try:
+        password = (folder / PASSWORD_FILE).read_text().strip()
+    except FileNotFoundError:
+        fix = "Stop the commands that use this workspace, and start them again."
+        raise SheError(f"A Prefect server is running in {folder} without a password file. {fix}") from None
+    except PermissionError:
+        fix = "Wait for their command to end, or set PREFECT_API_URL to a server that you share."
+        raise SheError(f"Another user's Prefect server is running in {folder}. {fix}") from None
+    return Server((folder / "address").read_text(), password)
+
+
+def _environment(folder: Path, address: str, password: str) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     return inherited | PRIVACY | {
         "PREFECT_HOME": str(folder),
         "PREFECT_API_URL": f"{address}/api",
+        "PREFECT_SERVER_API_AUTH_STRING": password,
+        "PREFECT_API_AUTH_STRING": password,
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
@@ -68,7 +101,7 @@ def _start(folder: Path, ports: list[int]) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "flows.server", str(listener.fileno())],
             cwd=folder,
-            env=_environment(folder, address),
+            env=_environment(folder, address, _new_password(folder)),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -88,17 +121,19 @@ def wait_until_ready(address: str, folder: Path) -> None:
 
 
 @contextmanager
-def local_server(folder: Path, ports: list[int]) -> Iterator[str]:
-    """Yields the server's address, perhaps before it is ready. It listens on the first free one of `ports`."""
+def local_server(folder: Path, ports: list[int]) -> Iterator[Server]:
+    """Yields the server, perhaps before it is ready. It listens on the first free one of `ports`."""
     folder.mkdir(exist_ok=True)
     process = None
-    with (folder / "users.lock").open("a") as users:
+    # NFS grants a shared lock only on a file that is open for reading, and an exclusive one only for writing.
+    with (folder / "users.lock").open("a+") as users:
         fcntl.flock(users, fcntl.LOCK_SH)
         with FileLock(folder / "start.lock"):
             if not is_held(folder / "server.lock"):
                 process = _start(folder, ports)
+            server = _running_server(folder)
         try:
-            yield (folder / "address").read_text()
+            yield server
         finally:
             with suppress(BlockingIOError, subprocess.TimeoutExpired):
                 # Fails unless we are the last user. Unlocking first would let the server's own lock pass for a user.

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from schemas import credentials
 from schemas.errors import SheError
 
 # The models here are tiny, and test processes run side by side.
@@ -28,6 +29,12 @@ def plain_log():
     yield
     log = logging.getLogger("she")
     log.handlers, log.propagate = [], True
+
+
+@pytest.fixture(autouse=True)
+def forgotten_credentials(monkeypatch):
+    """What one test hides must not be masked in the messages of the next."""
+    monkeypatch.setattr(credentials, "_private_urls", dict(credentials._private_urls))
 
 
 @pytest.fixture

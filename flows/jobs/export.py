@@ -1,10 +1,12 @@
 """Writes a run's model as a folder that stands alone, in the conventions of the Hugging Face Hub."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from flows.jobs.calibrate import measured_usage, usage_of
+from flows.jobs.folders import local_folder, private_once_replaced
 from flows.jobs.workspace import Run
 from flows.reports.model_card import model_card
 from schemas.errors import SheError
@@ -21,7 +23,7 @@ _OURS = {CONFIG, WEIGHTS, USAGE, CARD, ATTRIBUTES, *INDEX_FILES}
 
 def export(run: Run, out: Path, with_training_text: bool = False) -> Path:
     """`out` is a new or empty folder, or an earlier export."""
-    out = out.resolve()
+    out = local_folder(out, "--out")
     if out.exists():
         names = {entry.name for entry in out.iterdir()} if out.is_dir() else {out.name}
         if names and not (USAGE in names and names <= _OURS):
@@ -34,7 +36,9 @@ def export(run: Run, out: Path, with_training_text: bool = False) -> Path:
         scores = whole.validation_rouge_l, usage.validation_rouge_l
         cost = " On validation rows that takes ROUGE-L from {:.1f} to {:.1f}.".format(*scores) if all(scores) else ""
         log.warning("Left out the index, which holds the training summaries.%s --with-training-text keeps it.", cost)
-    with atomic_folder(out) as folder:
+    # An export is made to be handed on, so only the training summaries in its index call for privacy.
+    privacy = nullcontext() if model.index is None else private_once_replaced(out)
+    with privacy, atomic_folder(out) as folder:
         model.save(folder)
         usage.save(folder)
         metrics = run.metrics() if run.is_evaluated and is_whole else None

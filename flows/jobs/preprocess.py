@@ -1,6 +1,8 @@
 import logging
+from contextlib import nullcontext
 from pathlib import Path
 
+from flows.jobs.folders import local_folder, private_once_replaced
 from flows.jobs.request import Request
 from flows.jobs.workspace import Workspace
 from pipelines.preprocess import build_dataset, rejections_in_words
@@ -32,7 +34,8 @@ def preprocess(request: Request, out: Path | None = None) -> Dataset:
     request = request.checked()
     workspace = Workspace(request.workspace)
     if out is not None:
-        _require_replaceable(out := out.expanduser().resolve())
+        out = local_folder(out, "--out")
+        _require_replaceable(out)
         if workspace.path.is_relative_to(out):
             raise SheError(f"The workspace {workspace.path} lies in --out {out}. Name a folder beside it.")
     with workspace.created_unless_unused():
@@ -40,6 +43,7 @@ def preprocess(request: Request, out: Path | None = None) -> Dataset:
         with (
             workspace.lock(f"data-{series.name}", f"another job that is preprocessing {series.name}"),
             workspace.lock(f"out-{digest(str(out or series.path))}"),
+            private_once_replaced(out) if out else nullcontext(),
         ):
             try:
                 dataset = build_dataset(

@@ -4,6 +4,7 @@ import sysconfig
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from flows.jobs.folders import local_folder
 from flows.jobs.series import Series, join_series
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER, BeamRunner
@@ -55,7 +56,7 @@ class Request:
         if data.exclude_corpus:
             changes["data.exclude_corpus"] = [resolved(hide(source)) for source in data.exclude_corpus]
         publish = self.publish and (
-            hide(self.publish) if is_remote(self.publish) else str(Workspace(self.publish).path)
+            hide(self.publish) if is_remote(self.publish) else str(local_folder(self.publish, "--publish"))
         )
         return replace(self, sources=sources, workspace=str(workspace.path), settings=changes, publish=publish)
 

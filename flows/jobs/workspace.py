@@ -13,6 +13,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from flows.jobs.config import read_config
+from flows.jobs.folders import claim_folder, local_folder
 from flows.jobs.locks import is_held
 from schemas.dataset import Dataset
 from schemas.errors import SheError
@@ -94,7 +95,7 @@ class Run:
 
 class Workspace:
     def __init__(self, path: str | Path = DEFAULT_WORKSPACE) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = local_folder(path, "--workspace")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Workspace) and self.path == other.path
@@ -111,7 +112,7 @@ class Workspace:
 
     def create(self) -> None:
         self.require_usable()
-        self.path.mkdir(parents=True, exist_ok=True)
+        claim_folder(self.path)
         ignoring = self.path / ".gitignore"
         if not (ignoring.exists() and ignoring.stat().st_size):  # A kill or a full disk can leave it empty.
             (self.path / WORKSPACE_MARKER).touch()

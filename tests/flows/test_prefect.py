@@ -11,7 +11,9 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -63,11 +65,11 @@ def listening(process):
     return found
 
 
-def prefect_client(address):
+def prefect_client(address, password=None):
     os.environ.update(PRIVACY)
     from prefect.client.orchestration import SyncPrefectClient
 
-    return SyncPrefectClient(f"{address}/api")
+    return SyncPrefectClient(f"{address}/api", auth_string=password)
 
 
 def test_two_runs_started_together_share_one_result(home):
@@ -121,6 +123,10 @@ def test_a_schedule_follows_its_source_and_recovers_from_a_kill(home, tmp_path):
     def started(log):
         return wait_for(lambda: re.search(r"UI is at (\S+),", log.read_text()))[1]
 
+    def signed_in(log):
+        password_file = wait_for(lambda: re.search(r"paste the whole line in (.*)\.\n", log.read_text()))[1]
+        return prefect_client(started(log), Path(password_file).read_text().strip())
+
     def finished_runs():
         return list(workspace.path.glob("runs/*/report.html"))
 
@@ -128,6 +134,7 @@ def test_a_schedule_follows_its_source_and_recovers_from_a_kill(home, tmp_path):
         address = started(log)
         assert "Prefect" in httpx.get(address, headers={"Accept": "text/html"}, follow_redirects=True).text
         assert httpx.get(f"{address}/api/health", headers={"Host": "other.example"}).status_code == 400
+        assert httpx.post(f"{address}/api/deployments/filter").status_code == 401
         assert "on a schedule already" in she(*command[1:], cwd=home, check=False).stderr
         wait_for(finished_runs)
         assert listening(scheduler) == {"127.0.0.1"}
@@ -135,7 +142,7 @@ def test_a_schedule_follows_its_source_and_recovers_from_a_kill(home, tmp_path):
         wait_for(lambda: list(workspace.path.glob("runs/*/checkpoint.safetensors")))
     assert len(finished_runs()) == 1
 
-    with background(*command, cwd=home) as (scheduler, log), prefect_client(started(log)) as client:
+    with background(*command, cwd=home) as (scheduler, log), signed_in(log) as client:
         wait_for(lambda: len(finished_runs()) == 2)
         listed = json.loads(she("runs", "--json", cwd=home).stdout)
         assert [run.record["dataset"]["sources"][0]["revision"] for run in workspace.runs()] == commits
@@ -147,6 +154,7 @@ def test_a_schedule_follows_its_source_and_recovers_from_a_kill(home, tmp_path):
 
             assert json.loads(wait_for(artifacts)["table"])[0]["rouge_l"] == row["rouge_l"]
             assert artifacts()["markdown"] == (run.path / "report.md").read_text()
+        assert (workspace.path / "prefect/password").read_text().strip() not in log.read_text()
         assert "Resuming at step" in log.read_text()
         assert {"Completed", "Crashed"} <= {flow_run.state_name for flow_run in client.read_flow_runs()}
 
@@ -206,23 +214,25 @@ def test_the_stages_run_on_two_work_pools_of_the_users_server(home, tmp_path, re
     ):
         wait_for(answers)
         with worker("she-cpu"), worker("she-gpu"), prefect_client(address) as client:
+            from prefect.client.schemas.actions import WorkPoolUpdate
+
             wait_for(lambda: len(client.read_work_pools()) == 2)
+            client.update_work_pool("she-cpu", WorkPoolUpdate(concurrency_limit=2))
             call(sys.executable, "-P", "-c", automation)
             shutil.copy(home / "prefect.yaml", tmp_path)
             subprocess.run(
                 [*prefect, "--no-prompt", "deploy", "--all"], cwd=tmp_path, env=os.environ | variables, check=True
             )
-            settings = json.dumps(TINY | {"train.steps": 5})
-            call(
-                *prefect,
-                "deployment",
-                "run",
-                "she/nightly",
-                "--param",
-                f"settings={settings}",
-                "--watch",
-                "--watch-interval=1",
-            )
+            nightly = client.read_deployment_by_name("she/nightly").id
+            parameters = {"settings": TINY | {"train.steps": 5}}
+            overlapping = [client.create_flow_run_from_deployment(nightly, parameters=parameters).id for _ in range(2)]
+
+            def outcomes():
+                states = [client.read_flow_run(each).state for each in overlapping]
+                time.sleep(0.5)
+                return all(state.is_final() for state in states) and sorted(state.name for state in states)
+
+            assert wait_for(outcomes, 300) == ["Cancelled", "Completed"]
             done = {
                 each.name: each.work_pool_name for each in client.read_flow_runs() if each.state_name == "Completed"
             }

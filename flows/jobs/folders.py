@@ -1,0 +1,68 @@
+"""The folders that a user names for our output: where they may be, and who may enter them."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from schemas.errors import SheError
+
+# s3://bucket, simplecache::s3://bucket, and s3:/bucket, which is what `Path` makes of the first.
+_URL = re.compile(r"(?:\w+::)*(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+):(?:/|$)")
+
+
+def local_folder(path: str | Path, option: str) -> Path:
+    """The absolute path that was given for `option`. A URL is refused, since it would pass for a relative path."""
+    if url := _URL.match(str(path)):
+        raise SheError(f"{option} takes a folder, not a URL ({url['scheme']}://). Name one on a disk or a mount.")
+    return Path(path).expanduser().resolve()
+
+
+def _permissions_to_withhold(folder: Path) -> int:
+    """What to deny on `folder` or on a new folder in it, given whom it is shared with already."""
+    mode = folder.stat().st_mode
+    if mode & stat.S_ISGID:
+        return 0
+    # Anyone may write in a sticky folder such as /tmp, but that shares nothing.
+    if mode & stat.S_IWGRP and not mode & stat.S_ISVTX:
+        return stat.S_IRWXO
+    return stat.S_IRWXG | stat.S_IRWXO
+
+
+def make_private_folder(path: Path) -> None:
+    """Makes a folder that is its owner's alone, unless it lies in a shared one. One that exists is left as it is."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.mkdir(0o777 & ~_permissions_to_withhold(path.parent), exist_ok=True)
+
+
+def _set_mode(folder: Path, mode: int) -> None:
+    with suppress(PermissionError):  # Some file systems have no modes.
+        folder.chmod(stat.S_IMODE(mode))
+
+
+def _private_mode(folder: Path) -> int:
+    """The mode for a folder that exists. Once it is in use, or if it is another user's, its mode is their choice."""
+    status = folder.stat()
+    if any(folder.iterdir()) or status.st_uid != os.geteuid():
+        return status.st_mode
+    return status.st_mode & ~_permissions_to_withhold(folder)
+
+
+def claim_folder(path: Path) -> None:
+    """Makes a new or empty folder its owner's alone, unless it is shared."""
+    if not path.exists():
+        make_private_folder(path)
+    elif (mode := _private_mode(path)) != path.stat().st_mode:
+        _set_mode(path, mode)
+
+
+@contextmanager
+def private_once_replaced(path: Path) -> Iterator[None]:
+    """The block puts a new folder at `path`, which then gets the mode that `claim_folder` would have left there."""
+    mode = _private_mode(path) if path.exists() else None
+    yield
+    if mode is None:
+        mode = path.stat().st_mode & ~_permissions_to_withhold(path.parent)
+    _set_mode(path, mode)

@@ -1,0 +1,141 @@
+"""Where a user sends our output: who can read it there, and which places are refused."""
+
+import os
+import stat
+from pathlib import Path
+
+import fsspec
+import pytest
+from moto.server import ThreadedMotoServer
+
+from flows.cli import main
+from flows.jobs.export import export
+from flows.jobs.preprocess import preprocess
+from flows.jobs.publish import publish
+from flows.jobs.request import Request
+from flows.jobs.workspace import Workspace
+from schemas.errors import SheError
+from tests.support import TINY_ARGUMENTS, build, she, write_corpus
+
+
+@pytest.fixture(autouse=True)
+def generous_umask():
+    usual = os.umask(0o002)
+    yield
+    os.umask(usual)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, run_stages):
+    folder = tmp_path_factory.mktemp("run")
+    return run_stages(folder, write_corpus(folder / "src"), train__steps=2)
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@pytest.mark.parametrize(
+    ("parent", "expected"), [(0o755, 0o700), (0o1777, 0o700), (0o775, 0o770), (0o2775, 0o2775), (0o3770, 0o2775)]
+)
+def test_a_new_workspace_is_private_unless_it_lies_in_a_shared_folder(tmp_path, parent, expected):
+    tmp_path.chmod(parent)
+    Workspace(tmp_path / "workspace").create()
+    assert mode_of(tmp_path / "workspace") == expected
+
+
+@pytest.mark.parametrize(("before", "expected"), [(0o755, 0o700), (0o770, 0o770), (0o2775, 0o2775)])
+def test_an_empty_folder_becomes_private_unless_it_is_shared_and_a_later_choice_stands(tmp_path, before, expected):
+    tmp_path.chmod(before)
+    Workspace(tmp_path).create()
+    assert mode_of(tmp_path) == expected
+    tmp_path.chmod(0o755)
+    Workspace(tmp_path).create()
+    assert mode_of(tmp_path) == 0o755
+
+
+def test_a_new_dataset_is_private_and_a_replaced_one_keeps_its_mode(tmp_path):
+    source = write_corpus(tmp_path / "src", files=3)
+    dataset = build(tmp_path, source)
+    assert mode_of(dataset.path) == 0o700
+    dataset.path.chmod(0o750)
+    assert mode_of(build(tmp_path, source).path) == 0o750
+
+
+def test_new_copies_that_hold_training_text_are_private(run, tmp_path):
+    publish(run, str(tmp_path / "published"))
+    assert mode_of(tmp_path / "published") == 0o700
+    assert mode_of(export(run, tmp_path / "with text", with_training_text=True)) == 0o700
+
+
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [
+        ("run {source} --workspace=s3://key:s3cret@bucket/she", "--workspace"),
+        ("runs --workspace=gs://bucket", "--workspace"),
+        ("preprocess {source} --out=data --workspace=s3://bucket/she", "--workspace"),
+        ("preprocess {source} --out=s3://key:s3cret@bucket/data", "--out"),
+        ("export --workspace={workspace} --out=simplecache::s3://bucket/model", "--out"),
+    ],
+)
+def test_a_url_is_refused_where_a_folder_is_needed(run, tmp_path, monkeypatch, capsys, command, option):
+    monkeypatch.chdir(tmp_path)
+    names = {"source": run.workspace.path.with_name("src"), "workspace": run.workspace.path}
+    assert main([word.format(**names) for word in command.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"she: {option} takes a folder, not a URL")
+    assert "s3cret" not in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_python_callers_are_refused_a_url_too(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    request = Request([str(run.workspace.path.with_name("src"))])
+    for attempt in (Workspace, lambda out: preprocess(request, out), lambda out: export(run, out)):
+        with pytest.raises(SheError, match="not a URL"):
+            attempt(Path("s3://bucket/out"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """A mock of S3 on loopback, which is the only place that any client here may look."""
+    mock = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    mock.start()
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{mock.get_host_and_port()[1]}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
+    mock.stop()
+
+
+@pytest.mark.parametrize("command", [["run"], ["schedule", "--interval=1e8"]], ids=["run", "schedule"])
+def test_a_missing_bucket_stops_the_job_before_training(run, s3, tmp_path, command):
+    job = [run.workspace.path.with_name("src"), "--publish=s3://typo/runs", "--steps=2", *TINY_ARGUMENTS]
+    done = she(*command, *job, cwd=tmp_path, check=False)
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert "there is no bucket typo" in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_publishing_fills_a_bucket_and_never_creates_one(run, s3):
+    with pytest.raises(SheError, match="there is no bucket typo"):
+        publish(run, "s3://typo/runs")
+    assert not s3.exists("typo")
+
+    s3.mkdir("results")
+    assert publish(run, "s3://results/runs") == f"s3://results/runs/{run.id}"
+    assert s3.cat(f"results/runs/{run.id}/run.json") == (run.path / "run.json").read_bytes()
+
+
+def test_a_file_in_the_way_of_publishing_is_named(run, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(SheError, match="file is not a folder that you can write to"):
+        publish(run, str(tmp_path / "file/runs"))
