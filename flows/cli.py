@@ -6,9 +6,11 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 from flows.arguments import build_parser
+from schemas.credentials import masked, scrub
 from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
 from schemas.progress import CLEAR_LINE, can_redraw
 
@@ -25,7 +27,24 @@ def _log_to_stderr(quiet: bool) -> None:
     log.propagate = False
     log.setLevel(logging.ERROR if os.environ.get("RANK", "0") != "0" else logging.WARNING if quiet else logging.INFO)
     log.handlers = [logging.StreamHandler()]
-    log.handlers[0].setFormatter(logging.Formatter(CLEAR_LINE * can_redraw() + "%(message)s"))
+    prefix = CLEAR_LINE if can_redraw() else ""
+    log.handlers[0].setFormatter(logging.Formatter(f"{prefix}%(message)s"))
+
+
+def _cause_and_fix(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in _CAUSES:
+        return f"{error}. {_CAUSES[error.errno]}"
+    if isinstance(error, SheError | OSError):
+        return str(error)
+    first_line = str(error).strip().partition("\n")[0]
+    cause = f"{type(error).__name__}: {scrub(first_line)}".rstrip(":. ")
+    return f"Unexpected {cause}. Add --debug to see the traceback."
+
+
+def _report_failure(error: Exception, debug: bool) -> None:
+    if debug:
+        print(masked("".join(traceback.format_exception(error))), end="", file=sys.stderr)
+    print("she:", " ".join(_cause_and_fix(error).split()), file=sys.stderr, flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,9 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (SheError, OSError) as error:
-        fix = _CAUSES.get(getattr(error, "errno", 0), "")
-        print("she:", " ".join(f"{error}{'. ' * bool(fix)}{fix}".split()), file=sys.stderr, flush=True)
+    except Exception as error:
+        _report_failure(error, options.debug)
         if isinstance(error, ServerFailed):  # At exit, Prefect would try each unsent record for many seconds.
             os._exit(1)
         return 1

@@ -1,5 +1,6 @@
 """SHE among other things: shells, terminals, broken installations and no network."""
 
+import ast
 import importlib.metadata
 import json
 import logging
@@ -8,20 +9,76 @@ import pty
 import re
 import shutil
 import subprocess
+import sys
+import tomllib
 from contextlib import suppress
 
 import pytest
 
 from flows import doctor
+from flows.cli import main
+from flows.commands import COMMANDS
 from flows.jobs.workspace import Workspace
 from pipelines.beam.runner import BeamRunner
 from schemas import progress
+from schemas.credentials import hide
+from schemas.errors import SheError
 from she_model.metrics import meteor
 from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, she, write_corpus, write_files
 
 
 def test_the_version(tmp_path):
     assert she("--version", cwd=tmp_path).stdout == f"she {importlib.metadata.version('she')}\n"
+
+
+def modules_imported_by(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def distribution_name(requirement):
+    name = re.match(r"[\w.-]+", requirement)[0]
+    return name.lower().replace("_", "-")
+
+
+def test_every_package_that_the_source_imports_is_declared(request):
+    root = request.config.rootpath
+    pyproject = tomllib.loads((root / "pyproject.toml").read_text())
+    ours = pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    declared = set(map(distribution_name, pyproject["project"]["dependencies"]))
+    providers = importlib.metadata.packages_distributions()
+    files = [file for package in ours for file in (root / package).rglob("*.py")]
+    imported = {module for file in files for module in modules_imported_by(file)}
+    third_party = imported - sys.stdlib_module_names - set(ours)
+    assert "torch" in third_party
+    assert [name for name in third_party if declared.isdisjoint(map(distribution_name, providers.get(name, [])))] == []
+
+
+@pytest.mark.parametrize(
+    ("error", "line"),
+    [
+        (SheError("It broke. Mend it."), "she: It broke. Mend it."),
+        (
+            RuntimeError("s3cret is refused\nframe 0"),
+            "she: Unexpected RuntimeError: *** is refused. Add --debug to see the traceback.",
+        ),
+    ],
+)
+def test_a_failure_is_one_line_and_debug_adds_its_traceback(monkeypatch, capsys, error, line):
+    def failing_command(_):
+        hide("https://reader:s3cret@example.invalid/code.zip")
+        raise error
+
+    monkeypatch.setitem(COMMANDS, "runs", failing_command)
+    assert main(["runs"]) == 1
+    assert capsys.readouterr().err == f"{line}\n"
+    assert main(["runs", "--debug"]) == 1
+    errors = capsys.readouterr().err
+    assert "in failing_command" in errors and errors.endswith(f"{line}\n")
+    assert "s3cret" not in errors
 
 
 @pytest.mark.parametrize(
