@@ -217,15 +217,18 @@ def test_the_stages_run_on_two_work_pools_of_the_users_server(home, tmp_path, re
             from prefect.client.schemas.actions import WorkPoolUpdate
 
             wait_for(lambda: len(client.read_work_pools()) == 2)
-            client.update_work_pool("she-cpu", WorkPoolUpdate(concurrency_limit=2))
+            client.update_work_pool("she-cpu", WorkPoolUpdate(concurrency_limit=2, is_paused=True))
             call(sys.executable, "-P", "-c", automation)
             shutil.copy(home / "prefect.yaml", tmp_path)
             subprocess.run(
                 [*prefect, "--no-prompt", "deploy", "--all"], cwd=tmp_path, env=os.environ | variables, check=True
             )
             nightly = client.read_deployment_by_name("she/nightly").id
-            parameters = {"settings": TINY | {"train.steps": 5}}
-            overlapping = [client.create_flow_run_from_deployment(nightly, parameters=parameters).id for _ in range(2)]
+            settings = TINY | {"train.steps": 5}
+            call(*prefect, "deployment", "run", "she/nightly", "--param", f"settings={json.dumps(settings)}")
+            client.create_flow_run_from_deployment(nightly, parameters={"settings": settings})
+            overlapping = [each.id for each in client.read_flow_runs() if not each.auto_scheduled]
+            client.update_work_pool("she-cpu", WorkPoolUpdate(is_paused=False))
 
             def outcomes():
                 states = [client.read_flow_run(each).state for each in overlapping]
