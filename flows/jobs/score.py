@@ -92,8 +92,8 @@ def _starts_with_header(lines: list[str]) -> bool:
     return bool(lines and _HEADER.fullmatch(lines[0].strip()))
 
 
-def _read_pairs(predictions_path: Path, references_path: Path) -> list[tuple[str, str]]:
-    """Each prediction with its reference."""
+def _paired(predictions_path: Path, references_path: Path) -> tuple[list[str], list[str]]:
+    """The predictions and their references, in the same order."""
     predictions = _read_lines(predictions_path)
     references = _read_lines(references_path)
     predicted = _by_id(predictions_path, predictions)
@@ -103,7 +103,7 @@ def _read_pairs(predictions_path: Path, references_path: Path) -> list[tuple[str
         if unmatched:
             counts = f"{predictions_path} has {len(predicted)} ids and {references_path} has {len(expected)}"
             raise SheError(f"{counts}, and only one of them has the id {min(unmatched)}.")
-        return [(predicted[key], reference) for key, reference in expected.items()]
+        return [predicted[key] for key in expected], list(expected.values())
     if predicted or expected:
         with_ids = predictions_path if predicted else references_path
         raise SheError(f"Only {with_ids} has `id<TAB>summary` lines. Give ids in both files or in neither.")
@@ -119,8 +119,8 @@ def _read_pairs(predictions_path: Path, references_path: Path) -> list[tuple[str
     if len(predictions) != len(references) or not references:
         counts = f"{predictions_path} has {len(predictions)} lines and {references_path} has {len(references)}"
         raise SheError(f"{counts}. They need one line for each summary.")
-    pairs = zip(predictions, references, strict=True)
-    return [(prediction, reference) for prediction, reference in pairs if prediction.strip() or reference.strip()]
+    filled_rows = [row for row in range(len(references)) if predictions[row].strip() or references[row].strip()]
+    return [predictions[row] for row in filled_rows], [references[row] for row in filled_rows]
 
 
 def _shows_more(habit: re.Pattern[str], ours: list[str], theirs: list[str]) -> bool:
@@ -149,9 +149,9 @@ def _prepared(summary: str, tokenise: bool) -> str:
 
 def score_files(predictions: Path, references: Path, tokenise: bool = False) -> Scores:
     """Every available metric. With `tokenise`, both files are first cut into tokens as a dataset's references are."""
-    pairs = _read_pairs(predictions, references)
-    predicted = [_prepared(prediction, tokenise) for prediction, _ in pairs]
-    expected = [_prepared(reference, tokenise) for _, reference in pairs]
+    predicted, expected = _paired(predictions, references)
+    predicted = [_prepared(prediction, tokenise) for prediction in predicted]
+    expected = [_prepared(reference, tokenise) for reference in expected]
     if not tokenise:
         _warn_if_less_tokenised(predictions, predicted, references, expected)
         _warn_if_less_tokenised(references, expected, predictions, predicted)
