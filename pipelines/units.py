@@ -13,6 +13,7 @@ import xxhash
 from pipelines.keys import key_of
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
 from pipelines.rows import Record
+from pipelines.sources.census import Census
 from pipelines.sources.contents import Contents
 from pipelines.sources.folders import Found
 from schemas.files import atomic_file
@@ -84,12 +85,14 @@ def _table_units(name: str, records: Iterable[Record], inbox: Path, staged: set[
 
 def add_units(corpus: Corpus, contents: list[Contents], inbox: Path, staged: set[int], excluded: bool = False) -> None:
     """Rows that are not staged yet are copied to `inbox`, where workers can read them."""
+    census = Census(excluded=excluded)
     units = [
         unit
         for each in contents
-        for name, records in each.tables.items()
+        for name, records in census.tables_of(each)
         for unit in _table_units(name, records, inbox, staged)
     ]
+    census.require_one_kind_of_split()
     skipped = []
     files = {found.location: found for each in contents for found in each.files}
     # In the order of a hash, every shard is a random sample of the files.

@@ -38,17 +38,26 @@ _OUR_SIDE = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EIO}
 _Member = tuple[str, int, Callable[[], IO[bytes] | None]]
 
 
-def _stays_inside(path: PurePosixPath) -> bool:
+def stays_inside(path: PurePosixPath) -> bool:
     return not path.is_absolute() and ".." not in path.parts
 
 
 def is_worth_copying(path: PurePosixPath) -> bool:
-    if not _stays_inside(path) or "__MACOSX" in path.parts:
+    if not stays_inside(path) or "__MACOSX" in path.parts:
         return False
+    if ".git" in path.parts:
+        return path.parts[path.parts.index(".git") :] == (".git", "info", "exclude")
     name = path.name
-    return bool(
-        name == ".gitignore" or language_of_file(name) or TABLE_FILE.search(name) or PUBLISHED_FILE.search(name)
-    )
+    if name in (".gitignore", ".gitmodules"):
+        return True
+    return bool(language_of_file(name) or TABLE_FILE.search(name) or PUBLISHED_FILE.search(name))
+
+
+def history_folder(path: PurePosixPath) -> PurePosixPath | None:
+    """The `.git` that `path` lies in. An empty copy of it is enough to mark a repository."""
+    if ".git" not in path.parts or not stays_inside(path):
+        return None
+    return PurePosixPath(*path.parts[: path.parts.index(".git") + 1])
 
 
 def _members(archive: Path) -> Iterator[_Member]:
@@ -71,12 +80,11 @@ def _unpack_members(archive: Path, folder: Path) -> None:
         path = PurePosixPath(name)
         if len(path.parts) > MAX_DEPTH:
             raise SheError(f"{archive.name} has folders over {MAX_DEPTH} deep. If you trust it, unpack it.")
-        # An empty `.git` is enough to mark a repository.
-        is_history = ".git" in path.parts and _stays_inside(path)
-        is_copied = not is_history and is_worth_copying(path)
-        if is_history:
-            path = PurePosixPath(*path.parts[: path.parts.index(".git") + 1], "HEAD")
-        new_folders = set(path.parents) - made if is_history or is_copied else set()
+        history = history_folder(path)
+        is_copied = is_worth_copying(path)
+        if history and not is_copied:
+            path = history / "HEAD"
+        new_folders = set(path.parents) - made if history or is_copied else set()
         made |= new_folders
         # Every file and folder costs a block of the disk, however small it is.
         cost = _BLOCK_BYTES * (len(new_folders) + size // _BLOCK_BYTES + 1)

@@ -2,21 +2,18 @@
 
 import glob
 import hashlib
-import itertools
 import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pipelines.sources import git
-from pipelines.sources.archives import ARCHIVE, is_worth_copying, unpack
+from pipelines.sources.archives import ARCHIVE, unpack
+from pipelines.sources.downloads import download, fixed_part
 from pipelines.sources.hub import HUB_SOURCE
-from schemas.credentials import reveal, scrub
-from schemas.errors import SheError, TransientError
-from schemas.files import atomic_folder, digest
-
-_STALLED_SECONDS = 120
+from schemas.errors import SheError
+from schemas.files import digest
 
 
 @dataclass(frozen=True)
@@ -24,6 +21,8 @@ class Location:
     source: str
     root: Path
     repo: str
+    # Where the user keeps `root`, as a path or a URL. Its names may tell a published split.
+    address: str
     # A file that was named, or those that a glob matched. Without any, the whole of `root` is read.
     files: tuple[Path, ...] = ()
     revision: str | None = None
@@ -62,84 +61,56 @@ def public_name(source: str) -> str:
     return source if is_remote(source) else Path(source).name
 
 
-def _fixed_part(pattern: str) -> PurePosixPath:
-    return PurePosixPath(*itertools.takewhile(lambda part: not glob.has_magic(part), PurePosixPath(pattern).parts))
-
-
-def _web_options() -> dict[str, object]:
-    import aiohttp
-
-    # By default a download ends after five minutes, however well it is going, and ignores the user's proxy.
-    timeout = aiohttp.ClientTimeout(total=None, sock_connect=_STALLED_SECONDS, sock_read=_STALLED_SECONDS)
-    return {"client_kwargs": {"timeout": timeout, "trust_env": True}}
-
-
-def _download(source: str, folder: Path) -> Path:
-    import fsspec
-
-    try:
-        is_web = source.startswith(("http://", "https://"))
-        filesystem, path = fsspec.url_to_fs(reveal(source), **(_web_options() if is_web else {}))
-        if is_web or filesystem.isfile(path):
-            name = PurePosixPath(source).name
-            copies = {path: PurePosixPath(name)}
-        else:
-            base = _fixed_part(path)
-            name = base.name or "source"
-            found = filesystem.glob(path) if glob.has_magic(path) else [path]
-            below = {file: PurePosixPath(file).relative_to(base) for top in found for file in filesystem.find(top)}
-            copies = {file: name / at for file, at in below.items() if is_worth_copying(at)}
-        if not copies:
-            raise FileNotFoundError
-        with atomic_folder(folder) as scratch:
-            for remote, local in copies.items():
-                (scratch / local).parent.mkdir(parents=True, exist_ok=True)
-                filesystem.get_file(remote, str(scratch / local))
-    except FileNotFoundError:
-        raise SheError(f"{source} does not exist, or holds no code. Check the URL and your access.") from None
-    except (ImportError, ValueError) as error:
-        raise SheError(f"Cannot read {source}: {scrub(error)}") from None
-    except Exception as error:  # Each file system has its own errors, and they may quote credentials.
-        raise TransientError(f"Cannot download {source}: {scrub(error)}") from None
-    return folder / name
-
-
-def _unpacked(source: str, archive: Path, downloads: Path) -> Location:
+def _unpacked(source: str, archive: Path, address: str, downloads: Path) -> Location:
     with archive.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    root = downloads / f"unpacked-{digest(str(archive))}" / checksum[:16]
+    # The last part changes whenever we come to copy more of an archive.
+    root = downloads / f"unpacked-{digest(str(archive))}" / f"{checksum[:16]}-2"
     if not root.exists():
         shutil.rmtree(root.parent, ignore_errors=True)  # What the archive held before.
         unpack(archive, root)
+    address = ARCHIVE.sub("", address)
     # The top folder of a release names its version, which would change every path.
     if len(top := list(root.iterdir())) == 1 and top[0].is_dir():
         root = top[0]
-    return Location(source, root, ARCHIVE.sub("", archive.name), revision=f"sha256:{checksum}", downloaded=True)
+        address += f"/{root.name}"
+    return Location(
+        source, root, ARCHIVE.sub("", archive.name), address, revision=f"sha256:{checksum}", downloaded=True
+    )
 
 
 def locate(source: str, downloads: Path) -> Iterator[Location]:
     """Fetch `source` afresh. A glob gives one location for each folder or archive, and one for its other files."""
-    copy = downloads / digest(identity(source))
     if git_url := git.split_git_url(source):
         copy = downloads / digest(source)
         git.check_out(source, *git_url, copy)
-        yield Location(source, copy, git.repository_name(git_url[0]), revision=git.revision_of(copy), downloaded=True)
+        repo = git.repository_name(git_url[0])
+        yield Location(source, copy, repo, identity(source), revision=git.revision_of(copy), downloaded=True)
         return
     remote = is_remote(source)
-    files, name = [], public_name(source)
-    matches = [_download(source, copy)] if remote else _matches(source)
+    if remote:
+        base, base_address, matches = download(source, downloads / digest(identity(source)))
+    else:
+        base = Path(source if os.path.exists(source) else fixed_part(source))
+        base_address = str(base)
+        matches = _matches(source)
+
+    def address(path: Path) -> str:
+        return os.path.normpath(f"{base_address}/{os.path.relpath(path, base)}")
+
+    name = public_name(source)
+    files = []
     folders = {match for match in matches if match.is_dir()}
     for match in (match for match in matches if folders.isdisjoint(match.parents)):
         label = name if remote else match.name
         if match in folders:
             revision = git.revision_of(match) if (match / ".git").exists() else None
-            yield Location(label, match, match.name, revision=revision, downloaded=remote)
+            yield Location(label, match, match.name, address(match), revision=revision, downloaded=remote)
         elif match.is_file() and ARCHIVE.search(match.name):
-            yield _unpacked(label, match, downloads)
+            yield _unpacked(label, match, address(match), downloads)
         else:
             files.append(match)
     if files:
-        named_alone = remote or os.path.exists(source)
-        root = files[0].parent if named_alone else Path(_fixed_part(source))
-        repo = files[0].name if named_alone else root.name
-        yield Location(name, root, repo, tuple(files), downloaded=remote, is_named_file=named_alone)
+        named_alone = files == [base]
+        root = base.parent if named_alone else base
+        yield Location(name, root, base.name, address(root), tuple(files), downloaded=remote, is_named_file=named_alone)

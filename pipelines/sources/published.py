@@ -9,7 +9,8 @@ from typing import NamedTuple
 from pipelines.keys import key_of
 from pipelines.rejection import Reason
 from pipelines.rows import Record
-from pipelines.sources.tables import open_text, split_in
+from pipelines.sources.split_names import split_in
+from pipelines.sources.tables import open_text
 from schemas.errors import SheError
 
 PUBLISHED_FILE = re.compile(

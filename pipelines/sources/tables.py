@@ -7,7 +7,7 @@ import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -15,10 +15,12 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipelines.keys import key_of
 from pipelines.languages.catalogue import find_language, language_of_file
 from pipelines.rejection import Reason
 from pipelines.rows import Record
 from pipelines.sources.expansion import BoundedGzip
+from pipelines.sources.split_names import split_of_cell
 from schemas.errors import SheError
 from schemas.settings import DataSettings
 
@@ -29,21 +31,20 @@ _COLUMNS = {
     "summary": ("docstring", "func_documentation_string", "comment", "summary", "nl", "doc", "description"),
     "reference": ("docstring_tokens", "func_documentation_tokens"),
     "language": ("language", "lang"),
-    "repo": ("repo", "repository_name", "repo_name", "repository"),
-    "path": ("path", "func_path_in_repository", "file_path", "file"),
+    "repo": ("repo", "repository_name", "repo_name", "repository", "max_stars_repo_name"),
+    "path": ("path", "func_path_in_repository", "file_path", "file", "max_stars_repo_path"),
     "name": ("func_name",),
+    "class_name": ("class_name",),
     "split": ("partition", "split_name", "split"),
+    "holdout": (),
 }
-_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(("valid", "validation", "val", "dev"), "valid")
-_SPLIT_IN_PATH = re.compile(rf"(?:^|[/._])({'|'.join(_SPLITS)})(?:[_-]\d+(?:-of-\d+[^/.]*)?)?(?=[/.]|$)")
+# Elsewhere these names may mean anything, so they count only in a table that has a mark of our own datasets.
+_OWN_COLUMNS = {"name": ("name",), "reference": ("reference",), "holdout": ("holdout",)}
+_OWN_MARKS = ({"reference", "class_name"}, {"reference", "holdout"}, {"near_key"}, {"node_values"})
 _TITLE_LINES = 10
+# The start of C:\code\a.py or /code/a.py
+_DRIVE_OR_ROOT = re.compile(r"^([A-Za-z]:)?[/\\]+")
 Row = Mapping[str, Any] | None
-
-
-def split_in(path: str) -> str:
-    """The published split that a file's path names, if any."""
-    names = _SPLIT_IN_PATH.findall(path.lower())
-    return _SPLITS[names[-1]] if names else ""
 
 
 def open_text(path: Path, errors: str = "strict", newline: str = "\n") -> IO[str]:
@@ -93,9 +94,13 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
             yield from batch.to_pylist()
 
 
+def _kind(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
 def table_rows(path: Path, settings: DataSettings) -> Iterator[Row]:
     """Each row, or None for one that is malformed."""
-    kind = path.name.lower().removesuffix(".gz").rpartition(".")[2]
+    kind = _kind(path)
     try:
         if kind == "parquet":
             yield from _parquet_rows(path)
@@ -109,22 +114,37 @@ def table_rows(path: Path, settings: DataSettings) -> Iterator[Row]:
         raise SheError(f"Cannot read the table {path.name}: {error}") from error
 
 
-def _candidates(role: str, settings: DataSettings) -> tuple[str, ...]:
-    named = getattr(settings, f"{role}_column", "")
+def columns_of(path: Path, settings: DataSettings) -> list[str]:
+    """Every column that any row has. Only in JSON can rows differ."""
+    rows = filter(None, table_rows(path, settings))
+    telling = rows if "json" in _kind(path) else itertools.islice(rows, 1)
+    return list(dict.fromkeys(itertools.chain.from_iterable(telling)))
+
+
+def has_code(columns: Iterable[str], settings: DataSettings) -> bool:
+    return not set(map(_plain, columns)).isdisjoint(_candidates("code", settings))
+
+
+def _candidates(role: str, settings: DataSettings, *, is_own: bool = False) -> tuple[str, ...]:
+    if named := getattr(settings, f"{role}_column", ""):
+        return (_plain(named),)
     if role == "reference" and settings.summary_column:
         return ()
-    return (_plain(named),) if named else _COLUMNS[role]
+    return _COLUMNS[role] + _OWN_COLUMNS.get(role, ()) if is_own else _COLUMNS[role]
 
 
-def column_names(row: Mapping[str, Any], origin: str, settings: DataSettings) -> dict[str, str]:
-    present = {_plain(column): column for column in row}
+def column_names(columns: Collection[str], origin: str, settings: DataSettings) -> dict[str, str]:
+    """The column that plays each role, for the roles that have one."""
+    present = set(map(_plain, columns))
+    is_own = any(mark <= present for mark in _OWN_MARKS)
     names = {}
     for role in _COLUMNS:
-        if column := next((name for name in _candidates(role, settings) if name in present), None):
+        candidates = _candidates(role, settings, is_own=is_own)
+        if column := next((name for name in candidates if name in present), None):
             names[role] = column
         elif role == "code" or getattr(settings, f"{role}_column", False):
-            wanted, columns = _candidates(role, settings)[0], ", ".join(map(str, row))
-            raise SheError(f"{origin} has no column {wanted}, only {columns}. Name one with --{role}-column.")
+            others = ", ".join(map(str, columns))
+            raise SheError(f"{origin} has no column {candidates[0]}, only {others}. Name one with --{role}-column.")
     return names
 
 
@@ -142,8 +162,34 @@ def _tokens(cell: str) -> str:
         return cell
 
 
-def records_of(rows: Iterable[Row], origin: str, repo: str, split: str, settings: DataSettings) -> Iterator[Record]:
-    """`origin` is the table's path within its source, which may name the language."""
+def _language(cells: dict[str, str], default: str) -> str:
+    path = cells["path"].strip()
+    named = cells["language"].strip()
+    by_path = language_of_file(path)
+    if by_path is None:
+        return named or default
+    # TSX is TypeScript with a grammar of its own, and only the suffix tells.
+    if path.lower().endswith(".tsx") and (not named or find_language(named) is find_language(by_path.name)):
+        return "tsx"
+    return named or by_path.name
+
+
+def _split(cell: str, default: str, origin: str) -> str:
+    name = cell.strip().lower()
+    split = split_of_cell(name) if name else default
+    if name and not split:
+        raise SheError(f"{origin} names the split {name!r}. Splits must be train, valid or test.")
+    return split
+
+
+def records_of(
+    rows: Iterable[Row], origin: str, repo: str, split: str, settings: DataSettings, columns: Collection[str] = ()
+) -> Iterator[Record]:
+    """`origin` is the table's path within its source, which may name the language.
+
+    Where `columns` cannot be known beforehand, each counts from the first row that has it.
+    """
+    known = dict.fromkeys(columns)
     names: dict[str, str] = {}
     named_language = next(filter(None, map(find_language, reversed(origin.split("/")[:-1]))), None)
     default_language = settings.language or (named_language.name if named_language else "")
@@ -151,23 +197,28 @@ def records_of(rows: Iterable[Row], origin: str, repo: str, split: str, settings
         if row is None:
             yield Record(repo=repo, reason=Reason.BAD_ROW)
             continue
-        names = names or column_names(row, origin, settings)
+        if not (names and row.keys() <= known.keys()):
+            known |= dict.fromkeys(row)
+            names = column_names(known, origin, settings)
         present = {_plain(column): cell for column, cell in row.items()}
         cells = dict.fromkeys(_COLUMNS, "") | {role: _text(present.get(column)) for role, column in names.items()}
-        by_path = language_of_file(cells["path"].strip())
-        language = cells["language"].strip() or (by_path.name if by_path else default_language)
+        language = _language(cells, default_language)
         if not language and "language" not in names and "path" not in names:
             raise SheError(f"{origin} doesn't say which language its code is in. Add --language.")
-        own_split = cells["split"].strip().lower()
-        if own_split and own_split not in _SPLITS:
-            raise SheError(f"{origin} names the split {own_split!r}. Splits must be train, valid or test.")
+        is_file = names.keys().isdisjoint({"summary", "reference"})
+        path = _DRIVE_OR_ROOT.sub("", cells["path"].strip())
+        if is_file and not path:
+            # By its content, since its number changes whenever a row is put before it.
+            path = f"{origin.rpartition('/')[2]}#{key_of(cells['code']):016x}"
         yield Record(
             code=cells["code"],
-            comment=cells["summary"] or cells["reference"] if names.keys() & {"summary", "reference"} else None,
+            comment=None if is_file else cells["summary"] or cells["reference"],
             reference=_tokens(cells["reference"]),
             language=language,
             repo=cells["repo"].strip() or repo,
-            path=re.sub(r"^([A-Za-z]:)?[/\\]+", "", cells["path"].strip()),
+            path=path,
             name=cells["name"].strip(),
-            split=_SPLITS.get(own_split, split),
+            split=_split(cells["split"], split, origin),
+            class_name=cells["class_name"].strip(),
+            holdout=cells["holdout"].strip().lower() in ("true", "1"),
         )

@@ -17,7 +17,7 @@ import pytest
 from pipelines.sources import archives, expansion
 from pipelines.sources.folders import walk
 from pipelines.sources.git import split_git_url
-from pipelines.sources.tables import split_in
+from pipelines.sources.split_names import split_in
 from schemas.errors import SheError
 from tests.support import (
     DATA,
