@@ -105,7 +105,10 @@ def function_columns(function: Function, language: Language) -> dict[str, Any]:
 
 def _documented(columns: dict[str, Any], comment: str, summary: str, reference: str = "") -> dict[str, Any]:
     # Cleaning can join the parts of a key that the raw comment keeps apart, so each column is checked by itself.
-    summary = redact(summary)
+    redacted_summary = redact(summary)
+    if redacted_summary != summary:  # Split into a corpus's own tokens, the secret would no longer look like one.
+        reference = ""
+    summary = redacted_summary
     reference = " ".join(redact(reference).lower().split()) or reference_of(summary)
     identity = key_of(columns["language"], str(columns["exact_key"]), reference)
     return columns | {"id": f"{identity:016x}", "comment": redact(comment), "summary": summary, "reference": reference}

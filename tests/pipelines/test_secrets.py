@@ -162,3 +162,9 @@ def test_ordinary_text_is_kept(text):
 def test_long_repetitive_text_is_read_to_its_end(unit):
     text = unit * (100_000 // len(unit)) + " password # ann@corp.io"
     assert redact(text).endswith(" # REDACTED")
+
+
+def test_a_secret_does_not_survive_in_a_corpus_s_own_tokens():
+    record = Record("def f(): pass", "Mails ann@parcels.io now.", "Mails ann @ parcels . io now .", "python")
+    (outcome,) = read_record(record)
+    assert outcome.columns["reference"] == "mails redacted now ."
