@@ -34,7 +34,7 @@ def training_code() -> str:
 def scoring_code() -> str:
     """All that leads from a model and a dataset to predictions and their scores."""
     jobs = [f"flows.jobs.{name}" for name in ("evaluate", "calibrate", "clusters", "cuts", "seen")]
-    code = code_digest("schemas", "she_model", *jobs, without=[*_PLUMBING, "she_model.training"])
+    code = code_digest("schemas", "she_model", "pipelines.sketches", *jobs, without=[*_PLUMBING, "she_model.training"])
     return digest(code, [importlib.metadata.version(library) for library in _SCORING_LIBRARIES])
 
 

@@ -14,7 +14,7 @@ from flows.jobs.clusters import clusters_of
 from flows.jobs.code_keys import scoring_code
 from flows.jobs.cuts import cut_rows
 from flows.jobs.freshness import has_fresh_scores
-from flows.jobs.seen import seen_rows
+from flows.jobs.seen import knows_edited_copies, seen_rows
 from flows.jobs.workspace import Run
 from schemas.dataset import Dataset
 from schemas.errors import SheError
@@ -36,7 +36,6 @@ log = logging.getLogger("she")
 
 _SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "name", "code", "node_count"]
 _LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
-_COPIES_CHECKED = ["exact", "renamed"]
 
 
 def summarise(run: Run, rows: pa.RecordBatch, settings: Settings) -> tuple[list[Answer], float]:
@@ -93,6 +92,9 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
     else:
         log.info("`nearest` is left out: the run's training data is no longer at %s.", run.dataset_path)
     seen = seen_rows([run], dataset, split)
+    copies_checked = ["exact", "renamed"]
+    if knows_edited_copies(run):
+        copies_checked.append("edited")
     names = available_metrics()
     clusters = clusters_of(rows, dataset.manifest["split_by"])
     scored = score_systems(systems, rows["reference"].to_pylist(), names, clusters.of_row)
@@ -109,7 +111,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, folder
         "split": split,
         "rows": len(seen),
         "rows_unseen": int((~seen).sum()),
-        "copies_checked": _COPIES_CHECKED,
+        "copies_checked": copies_checked,
         "resampled": clusters.resampled,
         "cut": cut_rows(dataset, settings.model),
         "systems": {system: each.scores() for system, each in scored.items()},

@@ -106,7 +106,7 @@ class Report:
             unseen = self.metrics["systems_unseen"][self.model]["rouge_l"]
             found = f"{seen:,} of them ({seen / rows:.0%}) had an {self.copy} in training. The rest score {unseen:.1f}."
         else:
-            found = f"No {self.copy} of any was found in training."
+            found = f"None has an {self.copy} in training."
         return found if self._checked_edited_copies else f"{found} Edited copies were not looked for."
 
     def _trust(self) -> Answer:

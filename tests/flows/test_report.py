@@ -135,6 +135,11 @@ def test_the_verdict_on_trust(run, changes, verdict):
     assert f"<strong>{verdict}" in report(run).read_text()
 
 
+def test_the_scores_record_which_copies_were_looked_for(run):
+    assert run.metrics()["copies_checked"] == ["exact", "renamed", "edited"]
+    assert "None has an exact, renamed or edited copy in training." in (run.path / "report.html").read_text()
+
+
 def test_scores_of_the_first_release_claim_only_what_it_checked(request, tmp_path):
     workspace = shutil.copytree(request.config.rootpath / "tests/fixtures/format-1", tmp_path / "workspace")
     run = find_run(Workspace(workspace), "champion")

@@ -16,7 +16,7 @@ from schemas.dataset import Dataset
 from she_model.metrics import meteor_jar, scoring
 from she_model.metrics.metric import by_sentence
 from she_model.training import loop
-from tests.support import TINY_ARGUMENTS, build, tiny_settings, write_corpus
+from tests.support import TINY_ARGUMENTS, build, tiny_settings, write_corpus, write_files
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +87,23 @@ def test_a_budget_that_steps_override_is_no_part_of_the_key(run):
     assert run_for(run.workspace, run.dataset(), tiny_settings(train__steps=2, train__minutes=7)) == run
 
 
-def test_a_new_dataset_is_a_new_run_that_keeps_the_model_only_if_its_rows_are_the_same(run):
-    settings, dataset = tiny_settings(train__steps=2), run.dataset()
-    rows = dataset.manifest.get("rows_digest", dataset.manifest["digest"])
-    twin = run_for(run.workspace, with_digests(dataset, digest="new comments", rows_digest=rows), settings)
-    assert twin != run
-    assert (twin.training(), twin.is_evaluated) == (run.training(), False)
-    assert not run_for(run.workspace, with_digests(dataset, digest="new", rows_digest="new rows"), settings).is_trained
+def test_a_new_dataset_is_a_new_run_that_keeps_the_model_only_if_its_rows_are_the_same(tmp_path, run_stages, cli):
+    def run_on(class_name, second_sentence):
+        method = f'def size(self):\n        """Measure the box. {second_sentence}"""\n        return self.width * 2'
+        write_files(source, {"box.py": f"class {class_name}:\n    {method}\n"})
+        return run_stages(tmp_path, source, train__steps=2)
+
+    source = write_corpus(tmp_path / "source")
+    first = run_on("Box", "The word is swordfish.")
+    training = first.training()
+    twin = run_on("Box", "")
+    assert twin != first
+    assert twin.training() == training
+    assert twin.record["dataset"]["digest"] in (twin.path / "report.html").read_text()
+    cli("prune", "--keep=1", "--workspace", twin.workspace.path)
+    assert twin.workspace.runs() == [twin]
+    assert list(twin.dataset_path.parent.iterdir()) == [twin.dataset_path]
+    assert run_on("Crate", "").training() != training
 
 
 def test_an_interrupted_training_goes_on_after_comments_changed(run, monkeypatch, caplog):
