@@ -14,7 +14,7 @@ from flows.jobs import run_keys
 from flows.jobs.history import history
 from flows.jobs.series import Series
 from she_model.stored import Model
-from tests.support import build, rows_of, write_corpus, write_files
+from tests.support import build, noun, rows_of, write_corpus, write_files
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,8 @@ def test_a_warm_start_begins_from_the_champion(tmp_path, run_stages):
     assert run_stages(tmp_path, source, train__steps=120, train__warm_start=True) == parent
     gone = rows_of(parent.dataset(), "train")[0]
     (source / gone["path"]).unlink()
-    write_files(source, {f"new{n}.py": f'def fresh{n}():\n    """Entirely novel."""\n    return {n}' for n in range(9)})
+    fresh = {f"new{n}.py": f'def fresh{n}():\n    """Entirely novel {noun(n)}."""\n    return {n}' for n in range(9)}
+    write_files(source, fresh)
 
     settings = {"train__steps": 1, "train__learning_rate": 1e-5, "train__warm_start": True}
     child = run_stages(tmp_path, source, **settings)
