@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from pipelines.guard import Guard, guarded
+from pipelines.languages.catalogue import find_language
 from pipelines.rejection import Reason, Rejected
 from pipelines.rows import Record, read_record
 from pipelines.sources.contents import Contents
@@ -78,7 +79,8 @@ class Census:
             place = source if name == source else f"{source}/{name}"
             for record in records:
                 filled.add(name)
-                if not record.reason:
+                # A footer, or a row in a language that we do not read, reaches no split.
+                if not record.reason and record.code.strip() and find_language(record.language):
                     self._places.setdefault(record.split, place)
                     search.add(record)
                 yield record

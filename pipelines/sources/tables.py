@@ -66,7 +66,8 @@ def _json_rows(path: Path) -> Iterator[Row]:
             return
         for line in filter(str.strip, lines):
             try:
-                row = json.loads(line)
+                # Lines that were cut from a list keep its commas.
+                row = json.loads(line.rstrip().removesuffix(","))
             except (ValueError, RecursionError):
                 row = None
             yield row if isinstance(row, dict) else None

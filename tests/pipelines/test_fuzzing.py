@@ -120,7 +120,7 @@ def test_the_readers(tmp_path):
         sample = draw.choice([b"adds one .\n\ngives it .\n", b"1\tadds one .\n2\tgives it .\n"])
         write_files(tmp_path, {"p": mutated(sample, COMMENTS, draw), "r": sample})
         pairs = score._read_pairs(tmp_path / "p", tmp_path / "r")
-        assert {len(pair) for pair in pairs} == {2}
+        assert pairs[0][1] == "adds one ." and pairs[-1][1] == "gives it ."
         return True
 
     def check(draw):

@@ -61,6 +61,20 @@ def test_published_and_unpublished_rows_never_mix(tmp_path, other):
     assert len(corpus_of(tmp_path, data / "bench/train.jsonl", data / other).units) == 2
 
 
+def test_a_footer_is_no_unpublished_row(tmp_path):
+    sheet = "code,nl,lang,split\nint f() {},Does.,java,train\nint g() {},Too.,java,test\n2 rows in all\n"
+    records = records_of(tmp_path, write_files(tmp_path, {"a.csv": sheet}) / "a.csv")
+    assert [record.split for record in records if record.language] == ["train", "test"]
+
+
+def test_a_comma_after_a_json_line_loses_no_row(tmp_path):
+    write_files(tmp_path, {"a.jsonl": json_lines(pair(0), pair(1)).replace("\n", ",\n")})
+    assert [record.comment for record in records_of(tmp_path, tmp_path / "a.jsonl")] == [
+        "Pairs x with 0.",
+        "Pairs x with 1.",
+    ]
+
+
 def test_folders_of_code_named_as_splits_are_said_to_be_split_afresh(tmp_path, caplog):
     corpus_of(tmp_path, *(write_corpus(tmp_path / name, files=1) for name in ("training", "test")))
     assert "split afresh" in caplog.text
