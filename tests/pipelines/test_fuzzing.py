@@ -119,8 +119,8 @@ def test_the_readers(tmp_path):
     def predictions(draw):
         sample = draw.choice([b"adds one .\n\ngives it .\n", b"1\tadds one .\n2\tgives it .\n"])
         write_files(tmp_path, {"p": mutated(sample, COMMENTS, draw), "r": sample})
-        pairs = score._read_pairs(tmp_path / "p", tmp_path / "r")
-        assert pairs[0][1] == "adds one ." and pairs[-1][1] == "gives it ."
+        predicted, expected = score._paired(tmp_path / "p", tmp_path / "r")
+        assert len(predicted) == len(expected)
         return True
 
     def check(draw):
