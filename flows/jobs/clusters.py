@@ -1,5 +1,6 @@
 """Which rows are resampled together. The functions of one file, or of one repository, tend to score alike."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 
 from pipelines.languages.catalogue import language_of_file
 from schemas.runs import Resampled
+
+# A whole file that a table holds without a path, as in `part-0.jsonl#03f9c2d47a1be865`.
+_FILE_IN_TABLE = re.compile(r"#-?[0-9a-f]{15,16}$")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ def clusters_of(rows: pa.Table | pa.RecordBatch, split_by: str) -> Clusters:
         cluster: Hashable
         if by_repository:
             cluster = repo
-        elif language_of_file(path):
+        elif language_of_file(path) or _FILE_IN_TABLE.search(path):
             cluster = (repo, path)
         else:  # A row whose file is not known has the path of its table.
             cluster = row

@@ -1,5 +1,7 @@
 """Intervals and paired tests treat the rows of one file, or of one repository, as one draw."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -9,6 +11,7 @@ from flows.jobs.clusters import clusters_of
 from flows.reports.wording import clusters_in_words
 from she_model.metrics.metric import by_sentence
 from she_model.metrics.scoring import Scored
+from tests.support import build, python_function, rows_of, write_files
 
 
 def scored(values, clusters):
@@ -56,3 +59,11 @@ def test_what_is_resampled(split_by, repos, expected, words):
     rows = pa.table({"repo": list(repos), "path": ["x.py", "x.py", "x.py", "test.jsonl", "test.jsonl"]})
     clusters = clusters_of(rows, split_by)
     assert (clusters.of_row.tolist(), clusters_in_words(clusters.resampled)) == (expected, words)
+
+
+def test_a_table_row_that_is_a_whole_file_is_one_cluster(tmp_path):
+    files = ["".join(python_function(3 * number + offset) for offset in range(3)) for number in range(10)]
+    write_files(tmp_path, {"t.jsonl": "\n".join(json.dumps({"content": file}) for file in files)})
+    dataset = build(tmp_path, tmp_path / "t.jsonl", language="python")
+    clusters = clusters_of(pa.Table.from_pylist(rows_of(dataset)), dataset.manifest["split_by"])
+    assert clusters.resampled == {"unit": "file", "clusters": 10, "lone_rows": 0}
