@@ -34,7 +34,7 @@ def main() -> None:
     ]
     importing, one_file = map(statistics.median, zip(*pairs, strict=True))
     result = {"import_torch": importing, "one_file": one_file, "one_file_beyond_import": one_file - importing}
-    for command, more in (("describe", []), ("annotate", ["--min-confidence", "0"])):
+    for command, more in (("describe", []), ("annotate", ["--all", "--min-confidence", "0"])):
         seconds, output = timed(she, command, arguments.folder, *options, *more)
         functions = len(json.loads(output))
         result |= {f"{command}_functions": functions, f"{command}_per_second": functions / seconds}

@@ -150,7 +150,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add = annotate.add_mutually_exclusive_group().add_argument
     add("--write", action="store_true", help="change the files instead")
-    add("--check", action="store_true", help="list the functions that would get a comment, and fail if there are any")
+    add("--check", action="store_true", help="list the undocumented functions, and fail if there are any")
 
     add = command("export", "write a run's model as a folder that stands alone", "place json").add_argument
     add("run", nargs="?", metavar="RUN", help="an id, `latest` or `champion` (the default)")

@@ -49,13 +49,15 @@ def _between_equal_values(nodes: Nodes) -> Edges:
     # Once sorted, equal nodes are adjacent, and each is paired with those between it and the end of its group.
     order = np.argsort(keys, kind="stable")
     sorted_keys = keys[order]
-    rank = np.arange(len(keys))
-    partners = np.searchsorted(sorted_keys, sorted_keys, side="right") - rank - 1
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(keys))
+    partners = np.searchsorted(sorted_keys, sorted_keys, side="right")[rank] - rank - 1
+    # Pairs are in the order of their sources, since that of the keys depends on the other graphs.
+    sources = np.repeat(np.arange(len(keys)), partners)
     first_pair = np.cumsum(partners) - partners
-    source_rank = np.repeat(rank, partners)
     # A node's first pair leads to the next rank, and each further pair to the rank after that.
-    target_rank = np.arange(len(source_rank)) + np.repeat(rank + 1 - first_pair, partners)
-    return Edges(order[source_rank], order[target_rank])
+    target_rank = np.arange(len(sources)) + np.repeat(rank + 1 - first_pair, partners)
+    return Edges(sources, order[target_rank])
 
 
 # A function for each of `EDGE_TYPES`.

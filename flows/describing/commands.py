@@ -27,7 +27,7 @@ log = logging.getLogger("she")
 def _load(options: Namespace, settings: dict[str, Any]) -> "Describer":
     from flows.describing.describer import Describer
 
-    return Describer.load(options.named_run or "champion", options.workspace, options.name, settings)
+    return Describer.load(options.named_run or "champion", options.workspace, options.name, settings, tune_process=True)
 
 
 def _record(description: "Description") -> dict[str, Any]:

@@ -43,7 +43,8 @@ def _compare(run: Run, champion: Run) -> Decision:
     now, before = (each.record["dataset"]["splits"]["train"]["rows"] for each in (run, champion))
     if now < (1 - limits.max_shrink) * before:
         return _held(champion, f"The corpus has shrunk from the champion's {before:,} training rows to {now:,}.")
-    if run.record["dataset"]["split_by"] == "published":
+    manifest = run.record["dataset"]
+    if manifest["split_by"] == "published" and not manifest["splits"]["valid"]["holdout"]:
         return _held(champion, "Published splits keep no rows aside for promotion.")
     if dataset is None:
         return _held(champion, "The run's dataset was removed or replaced before the comparison.")

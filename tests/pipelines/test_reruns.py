@@ -1,0 +1,109 @@
+"""A rerun gives what a fresh job would, and what it keeps is keyed on all that it holds."""
+
+import logging
+import random
+import shutil
+
+import pyarrow as pa
+import pytest
+
+from flows.jobs.preprocess import preprocess
+from flows.jobs.prune import prune
+from flows.jobs.request import Request
+from flows.jobs.workspace import Workspace
+from tests.support import noun, python_function, rejections_of, rows_of, write_corpus, write_files
+
+
+def in_workspace(workspace, source):
+    return preprocess(Request([str(source)], str(workspace), workers=1))
+
+
+def class_file(name, methods):
+    lines = [f"class {name}:\n"]
+    for number, remark, call in methods:
+        lines.append(f'    def read_{noun(number)}(self):\n        """Reads the {noun(number)}. {remark}"""\n')
+        lines.append(f"        return self.{noun(number)}.{call}()\n\n")
+    return "".join(lines)
+
+
+def change(files, generator, numbers):
+    path, other = generator.sample(sorted(files), 2)
+    methods = files[path][1]
+    number, remark, call = methods[0]
+    match generator.choice(["class", "remark", "code", "move", "rename", "copy", "delete", "shift", "break"]):
+        case "class":
+            files[path] = f"Renamed{next(numbers)}", methods
+        case "remark":
+            methods[0] = number, f"Remark {next(numbers)}.", call
+        case "code":
+            methods[0] = number, remark, f"call_{next(numbers)}"
+        case "move":
+            files[other][1].append(methods[0])
+            methods[0] = next(numbers), "", "get"
+        case "rename":
+            files[f"moved/m{next(numbers)}.py"] = files.pop(path)
+        case "copy":
+            files[other][1].append((number, remark, generator.choice([call, "fetch"])))
+        case "delete":
+            del files[path]
+        case "shift":
+            methods.insert(0, (next(numbers), "", "get"))
+        case "break":
+            methods[0] = number, remark, "(("
+
+
+def contents(dataset):
+    """Of a function with copies, only that it is there."""
+    rejected = [row for row in rejections_of(dataset) if row["reason"] == "syntax_error"]
+    rows = rows_of(dataset)
+    copied = {row["name"] for row in rejections_of(dataset) if row not in rejected}
+    copied |= {row["name"] for row in rows if row["duplicate"]}
+    single = {row["id"]: row | {"split": None, "holdout": None} for row in rows if row["name"] not in copied}
+    return single, {row["name"] for row in rows}, rejected, dataset.manifest["counts"]["read"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rerun_holds_the_rows_of_a_fresh_job(tmp_path, seed):
+    generator, numbers, source = random.Random(seed), iter(range(10_000)), tmp_path / "source"
+    files = {f"m{n}.py": (f"Store{n}", [(next(numbers), "", "get") for _ in range(3)]) for n in range(40)}
+    for turn in range(6):
+        shutil.rmtree(source, ignore_errors=True)
+        write_files(source, {path: class_file(*held) for path, held in files.items()})
+        rerun, fresh = in_workspace(tmp_path / "kept", source), in_workspace(tmp_path / f"fresh{turn}", source)
+        assert contents(rerun) == contents(fresh)
+        # One change at a time must be noticed as surely as several.
+        for _ in range(1 if turn % 2 else 6):
+            change(files, generator, numbers)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "model_reads_it"),
+    [
+        ("Store0", "Shop0", True),
+        ("Reads the", "Fetches the", True),
+        ("Ask for the key.", "Ask nobody.", False),
+        ("class Store0", "\nclass Store0", False),
+        ("# end", "def broken(:", False),
+    ],
+)
+def test_any_stored_change_gives_a_new_dataset(tmp_path, old, new, model_reads_it):
+    text = class_file("Store0", [(900, "Ask for the key.", "get")]) + "# end\n"
+    source = write_files(write_corpus(tmp_path / "source", files=10), {"store.py": text})
+    before = in_workspace(tmp_path / "workspace", source).manifest
+    assert in_workspace(tmp_path / "workspace", source).manifest == before
+    after = in_workspace(tmp_path / "workspace", write_files(source, {"store.py": text.replace(old, new)})).manifest
+    assert after["digest"] != before["digest"]
+    assert (after["rows_digest"] != before["rows_digest"]) == model_reads_it
+
+
+def test_pruning_leaves_nothing_of_a_deleted_file_and_keeps_the_rest_of_the_cache(tmp_path, caplog):
+    source = write_files(write_corpus(tmp_path / "source"), {"gone.py": python_function(900)})
+    in_workspace(tmp_path / "workspace", source)
+    (source / "gone.py").unlink()
+    expected = rows_of(in_workspace(tmp_path / "workspace", source))
+    prune(Workspace(tmp_path / "workspace"), keep=1)
+    cached = [pa.ipc.open_file(file).read_all() for file in tmp_path.glob("workspace/series/*/stage/*/*.arrow")]
+    assert sorted(pa.concat_tables(cached)["name"].to_pylist()) == sorted(row["name"] for row in expected)
+    with caplog.at_level(logging.INFO, "she"):
+        assert rows_of(in_workspace(tmp_path / "workspace", source)) == expected
+    assert "Parsing 0 of 30 " in caplog.text
