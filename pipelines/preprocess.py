@@ -146,7 +146,7 @@ def build_dataset(
                 if dataset := _finished(destination):
                     return dataset
 
-            with atomic_folder(destination) as folder:
+            with atomic_folder(destination, private=not destination.is_relative_to(series)) as folder:
                 orders = assembly.order_shards(database, scratch, stage)
                 orders = [order._replace(target=folder / order.target) for order in orders]
                 runner.for_each(write_shard, orders, "writing")

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from schemas.errors import SheError
+from schemas.folders import keep_private
 
 FORMAT_VERSION = 1
 # A folder with this file is a workspace, and is never read as a source.
@@ -42,13 +43,15 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
+def atomic_folder(path: Path, private: bool = False) -> Iterator[Path]:
     """Yield a scratch folder that replaces `path` when the block ends without an error. One writer at a time."""
     scratch, replaced = path.with_name(f".{path.name}.partial"), path.with_name(f".{path.name}.replaced")
     for leftover in (scratch, replaced):
         shutil.rmtree(leftover, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
+        if private:
+            keep_private(scratch, path)
         yield scratch
         for file in scratch.rglob("*"):
             _flush_to_disk(file)

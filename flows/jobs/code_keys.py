@@ -13,6 +13,7 @@ _PLUMBING = [
     "schemas.credentials",
     "schemas.errors",
     "schemas.files",
+    "schemas.folders",
     "schemas.markdown",
     "schemas.parquet",
     "schemas.presets",

@@ -1,16 +1,15 @@
 """Writes a run's model as a folder that stands alone, in the conventions of the Hugging Face Hub."""
 
 import logging
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from flows.jobs.calibrate import measured_usage, usage_of
-from flows.jobs.folders import local_folder, private_once_replaced
 from flows.jobs.workspace import Run
 from flows.reports.model_card import model_card
 from schemas.errors import SheError
 from schemas.files import atomic_folder, write_text
+from schemas.folders import local_folder
 from she_model.retrieval import INDEX_FILES
 from she_model.stored import CONFIG, WEIGHTS, Model
 from she_model.usage import USAGE
@@ -37,8 +36,7 @@ def export(run: Run, out: Path, with_training_text: bool = False) -> Path:
         cost = " On validation rows that takes ROUGE-L from {:.1f} to {:.1f}.".format(*scores) if all(scores) else ""
         log.warning("Left out the index, which holds the training summaries.%s --with-training-text keeps it.", cost)
     # An export is made to be handed on, so only the training summaries in its index call for privacy.
-    privacy = nullcontext() if model.index is None else private_once_replaced(out)
-    with privacy, atomic_folder(out) as folder:
+    with atomic_folder(out, private=model.index is not None) as folder:
         model.save(folder)
         usage.save(folder)
         metrics = run.metrics() if run.is_evaluated and is_whole else None

@@ -1,14 +1,13 @@
 import logging
-from contextlib import nullcontext
 from pathlib import Path
 
-from flows.jobs.folders import local_folder, private_once_replaced
 from flows.jobs.request import Request
 from flows.jobs.workspace import Workspace
 from pipelines.preprocess import build_dataset, rejections_in_words
 from schemas.dataset import MANIFEST, SPLITS, Dataset
 from schemas.errors import SheError, TransientError
 from schemas.files import digest, remove_folder
+from schemas.folders import local_folder
 
 log = logging.getLogger("she")
 
@@ -43,12 +42,11 @@ def preprocess(request: Request, out: Path | None = None) -> Dataset:
         with (
             workspace.lock(f"data-{series.name}", f"another job that is preprocessing {series.name}"),
             workspace.lock(f"out-{digest(str(out or series.path))}"),
-            private_once_replaced(out) if out else nullcontext(),
         ):
             try:
-                dataset = build_dataset(
-                    request.sources, request.full_settings().data, series.path, request.beam_runner(), out
-                )
+                earlier = (run.dataset_path for run in workspace.runs(series.name))
+                settings = request.full_settings().data
+                dataset = build_dataset(request.sources, settings, series.path, request.beam_runner(), out, earlier)
             except SheError as error:
                 has_history = (series.path / "ledger").exists() or workspace.runs(series.name)
                 if not has_history and not (isinstance(error, TransientError) and any(series.path.glob("stage/*/*"))):

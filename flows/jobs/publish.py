@@ -9,10 +9,10 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from flows.jobs.folders import make_private_folder
 from flows.jobs.workspace import Run
 from schemas.credentials import reveal, scrub
 from schemas.errors import SheError, TransientError
+from schemas.folders import make_private_folder
 
 _LAST = "run.json"
 # These have buckets in place of folders, and asking them for a folder would create its bucket.
@@ -65,6 +65,14 @@ def check_destination(url: str | None) -> None:
             _require_writable(Path(root))
 
 
+def _is_up_to_date(filesystem: Any, target: str, run: Run) -> bool:
+    """A run that was scored or reported again has another report."""
+    if not filesystem.exists(f"{target}/{_LAST}"):
+        return False
+    published: bytes = filesystem.cat_file(f"{target}/report.html")
+    return published == (run.path / "report.html").read_bytes()
+
+
 def publish(run: Run, url: str) -> str:
     """Copies the run to `url/ID`. Object stores cannot rename a folder, so `run.json` goes last and marks it whole."""
     check_destination(url)
@@ -72,7 +80,9 @@ def publish(run: Run, url: str) -> str:
         if isinstance(filesystem, LocalFileSystem):
             make_private_folder(Path(root))
         target = f"{root.rstrip('/')}/{run.id}"
-        if not filesystem.exists(f"{target}/{_LAST}"):
+        if not _is_up_to_date(filesystem, target, run):
+            if filesystem.exists(f"{target}/{_LAST}"):
+                filesystem.rm_file(f"{target}/{_LAST}")
             files = [file.relative_to(run.path) for file in run.path.rglob("[!.]*") if file.is_file()]
             for file in sorted(files, key=lambda file: str(file) == _LAST):
                 copy = f"{target}/{file.as_posix()}"

@@ -4,7 +4,6 @@ import sysconfig
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flows.jobs.folders import local_folder
 from flows.jobs.series import Series, join_series
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER, BeamRunner
@@ -12,6 +11,7 @@ from pipelines.languages.catalogue import language_named
 from pipelines.sources.locations import identity, is_remote, resolved
 from schemas.credentials import hide
 from schemas.errors import SheError
+from schemas.folders import local_folder
 from schemas.presets import DEFAULT_PRESET, settings_of
 from schemas.settings import Settings, flatten
 

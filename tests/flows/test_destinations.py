@@ -14,6 +14,7 @@ from flows.jobs.preprocess import preprocess
 from flows.jobs.publish import publish
 from flows.jobs.request import Request
 from flows.jobs.workspace import Workspace
+from pipelines import assembly
 from schemas.errors import SheError
 from tests.support import TINY_ARGUMENTS, build, she, write_corpus
 
@@ -60,6 +61,20 @@ def test_a_new_dataset_is_private_and_a_replaced_one_keeps_its_mode(tmp_path):
     assert mode_of(dataset.path) == 0o700
     dataset.path.chmod(0o750)
     assert mode_of(build(tmp_path, source).path) == 0o750
+
+
+def test_a_dataset_is_private_while_it_is_written(tmp_path, monkeypatch):
+    modes = []
+    monkeypatch.setattr(assembly, "write_rejections", lambda _, folder: modes.append(mode_of(folder)))
+    build(tmp_path, write_corpus(tmp_path / "src", files=3))
+    assert modes == [0o700]
+
+
+def test_a_run_with_a_new_report_is_published_again(run, tmp_path):
+    copy = Path(publish(run, str(tmp_path / "published")))
+    (copy / "report.html").write_text("The scores before a metric was mended.")
+    publish(run, str(tmp_path / "published"))
+    assert (copy / "report.html").read_text() == (run.path / "report.html").read_text()
 
 
 def test_new_copies_that_hold_training_text_are_private(run, tmp_path):

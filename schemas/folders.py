@@ -3,8 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from schemas.errors import SheError
@@ -58,11 +57,9 @@ def claim_folder(path: Path) -> None:
         _set_mode(path, mode)
 
 
-@contextmanager
-def private_once_replaced(path: Path) -> Iterator[None]:
-    """The block puts a new folder at `path`, which then gets the mode that `claim_folder` would have left there."""
-    mode = _private_mode(path) if path.exists() else None
-    yield
-    if mode is None:
-        mode = path.stat().st_mode & ~_permissions_to_withhold(path.parent)
-    _set_mode(path, mode)
+def keep_private(replacement: Path, path: Path) -> None:
+    """Gives the new folder that will replace `path` the mode that `claim_folder` would have left there."""
+    if path.exists():
+        _set_mode(replacement, _private_mode(path))
+    else:
+        _set_mode(replacement, replacement.stat().st_mode & ~_permissions_to_withhold(path.parent))
