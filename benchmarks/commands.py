@@ -78,13 +78,16 @@ def from_the_shell(corpus: str, code: Path, file: Path, steps: int) -> dict[str,
 
 
 def from_python(corpus: str, code: Path, file: Path, steps: int) -> dict[str, Job]:
+    from flows.describing import graphs as graph
     from flows.describing.annotate import Annotator
     from flows.describing.describer import Describer
     from flows.describing.files import Selection
     from flows.describing.parsing import parsed
-    from flows.jobs import compare, evaluate, export, graph, history, preprocess, promote, prune, report, score, train
+    from flows.jobs import evaluate, export, history, preprocess, promote, report, train
     from flows.jobs.request import Request
-    from flows.jobs.series import only_series
+    from flows.jobs.scoring import compare, score
+    from flows.jobs.storage import prune
+    from flows.jobs.storage.series import only_series
     from flows.jobs.workspace import Run, Workspace
     from schemas.dataset import Dataset
     from schemas.presets import settings_of

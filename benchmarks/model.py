@@ -26,14 +26,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from schemas.dataset import Dataset
 from schemas.presets import preset
 from schemas.settings import HardwareSettings, Settings
-from she_model.batches import BatchSize
-from she_model.context import Context
+from she_model.data.added_nodes import Context
+from she_model.data.batches import BatchSize
+from she_model.data.vocabulary import Vocabulary, build_vocabulary
 from she_model.hardware import Hardware, choose_hardware
-from she_model.stored import Model
+from she_model.model import Model
 from she_model.training.loop import Trainer
 from she_model.training.state import Plan, Position, Stream
 from she_model.training.stepper import Stepper
-from she_model.vocabulary import Vocabulary, build_vocabulary
 
 SAMPLE, VOCABULARY, WORDS, WINDOW, FULL_CORPUS = 640, 16_000, 18, 8192, 70_000
 
@@ -146,7 +146,7 @@ def main() -> None:
         model, size = Model.new(settings.model, vocabulary, seed=0), BatchSize(32, 0, settings.model.max_nodes)
         stream = in_memory(rows, size)
         if not arguments.shards:
-            from she_model.streaming import TrainingStream
+            from she_model.data.streaming import TrainingStream
 
             stream = TrainingStream(dataset, size, 0, context)
         result = {"hardware": str(hardware)} | train(model, settings, hardware, stream, len(size.groups(rows)))

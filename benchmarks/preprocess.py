@@ -19,8 +19,8 @@ import psutil
 
 from pipelines.languages.catalogue import language_of_file
 from pipelines.languages.grammars import parse
+from pipelines.parsing.rows import decode_source, is_generated
 from pipelines.rejection import Rejected
-from pipelines.rows import decode_source, is_generated
 from pipelines.sources.folders import walk
 
 

@@ -37,11 +37,11 @@ def resized(dataset: Dataset, rows: int, folder: Path) -> Dataset:
 def stream(dataset: Dataset) -> dict[str, float]:
     """One pass of finished batches. A split of up to one window is read whole, and larger ones a window at a time."""
     from schemas.settings import ModelSettings
-    from she_model.batches import BatchSize, make_batch
-    from she_model.context import Context
-    from she_model.streaming import TrainingStream
+    from she_model.data.added_nodes import Context
+    from she_model.data.batches import BatchSize, make_batch
+    from she_model.data.streaming import TrainingStream
+    from she_model.data.vocabulary import Vocabulary
     from she_model.training.state import Position
-    from she_model.vocabulary import Vocabulary
 
     started, peak, vocabulary = time.perf_counter(), 0, Vocabulary.of([], [])
     batches = TrainingStream(dataset, BatchSize(256, 0, 400), 0, Context(ModelSettings()))(Position())
@@ -52,8 +52,8 @@ def stream(dataset: Dataset) -> dict[str, float]:
 
 
 def nearest(dataset: Dataset, training: Dataset) -> dict[str, float]:
-    from she_model.references import NEAREST_COLUMNS, nearest_summaries
-    from she_model.streaming import read_split
+    from she_model.data.streaming import read_split
+    from she_model.retrieval.reference_systems import NEAREST_COLUMNS, nearest_summaries
 
     queries = pa.concat_batches(list(read_split(dataset, "test", NEAREST_COLUMNS)))
     started = time.perf_counter()

@@ -27,9 +27,9 @@ from scipy.stats import binomtest
 from flows.describing.describer import Describer
 from flows.describing.files import Selection
 from flows.describing.parsing import parsed
+from pipelines.annotating.functions import Source
+from pipelines.parsing.rows import read_source
 from pipelines.rejection import Rejected
-from pipelines.rows import read_source
-from pipelines.writing.reading import Source
 from schemas.errors import SheError
 from schemas.words import split_words
 

@@ -19,7 +19,7 @@ from prefect.runner import Runner
 from prefect.states import Cancelled, Crashed
 
 from flows.jobs.workspace import Workspace
-from schemas.files import digest, write_text
+from schemas.io.files import digest, write_text
 
 _TAG_PREFIX = "she-workspace-"
 

@@ -32,14 +32,14 @@ from prefect.types.entrypoint import EntrypointType
 
 from flows.deployments import close_abandoned_runs, name_on_shared_server, serve_runs, workspace_tag
 from flows.experiments.running import check_experiment
-from flows.jobs.publish import check_destination
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES, warm_up_for_first_run
+from flows.jobs.storage.publish import check_destination
 from flows.jobs.workspace import Run, Workspace
 from flows.server import HOST, PASSWORD_FILE, local_server, wait_until_ready
-from schemas.credentials import handing_urls_to_children, scrub, without_credentials
 from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
-from schemas.files import read_record
+from schemas.io.credentials import handing_urls_to_children, scrub, without_credentials
+from schemas.io.files import read_record
 
 log = logging.getLogger("she")
 

@@ -22,14 +22,14 @@ from prefect.deployments import run_deployment
 from prefect.states import Completed
 
 from flows.experiments.running import run_experiment, scored_run
-from flows.jobs.publish import check_destination
 from flows.jobs.request import Request
 from flows.jobs.stages import STAGES, Handover
+from flows.jobs.storage.publish import check_destination
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Run, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER
-from schemas.credentials import scrub, take_urls_from_parent, without_credentials
 from schemas.dataset import Dataset
 from schemas.errors import SheError, TransientError
+from schemas.io.credentials import scrub, take_urls_from_parent, without_credentials
 from schemas.presets import DEFAULT_PRESET
 from schemas.settings import Settings
 

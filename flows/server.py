@@ -19,7 +19,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from flows.jobs.locks import is_held
+from flows.jobs.storage.locks import is_held
 from schemas.errors import ServerFailed, SheError
 
 HOST = "127.0.0.1"

@@ -10,25 +10,40 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from pipelines import assembly, duplicates, splits, staging
-from pipelines.card import dataset_card
-from pipelines.database import Database, load_entries, open_database
+from pipelines.dataset import assembly, staging
+from pipelines.dataset.card import dataset_card
+from pipelines.dataset.database import Database, load_entries, open_database
+from pipelines.dataset.shards import write_shard
+from pipelines.dataset.splitting import duplicates, splits
+from pipelines.dataset.splitting.ledger import Ledger
+from pipelines.dataset.splitting.rekeying import record_under_new_keys
+from pipelines.dataset.staging import Runner
+from pipelines.dataset.work_items import Corpus, add_units
 from pipelines.guard import release_children
-from pipelines.keys import KEY_VERSION
-from pipelines.ledger import Ledger
-from pipelines.rekeying import record_under_new_keys
-from pipelines.shards import write_shard
+from pipelines.parsing.duplicate_keys import KEY_VERSION
 from pipelines.sources.contents import contents_of
 from pipelines.sources.locations import public_name
-from pipelines.staging import Runner
-from pipelines.units import Corpus, add_units
 from schemas.dataset import MANIFEST, SPLITS, Counts, Dataset, Manifest, SourceRecord
 from schemas.errors import SheError
-from schemas.files import FORMAT_VERSION, atomic_folder, code_digest, digest, write_record, write_text
 from schemas.graph import EDGE_TYPES, NODE_TYPES
+from schemas.io.files import FORMAT_VERSION, atomic_folder, code_digest, digest, write_record, write_text
 from schemas.settings import DataSettings
 
 log = logging.getLogger("she")
+
+# The code that turns a file into staged rows. A change elsewhere keeps the parse cache.
+PARSING_CODE = (
+    "pipelines.dataset.staging",
+    "pipelines.guard",
+    "pipelines.languages",
+    "pipelines.parsing",
+    "pipelines.record",
+    "pipelines.rejection",
+    "schemas.dataset",
+    "schemas.edges",
+    "schemas.graph",
+    "schemas.words",
+)
 
 
 @cache
@@ -39,7 +54,7 @@ def _parsing_libraries() -> list[str]:
 
 def _parser_version() -> str:
     """A digest of all that decides what a file is parsed into."""
-    return digest(code_digest("schemas", "pipelines"), _parsing_libraries(), sys.version_info[:2])
+    return digest(code_digest(*PARSING_CODE), _parsing_libraries(), sys.version_info[:2])
 
 
 @contextmanager

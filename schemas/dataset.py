@@ -7,8 +7,8 @@ from typing import Any, NotRequired, TypedDict
 import pyarrow as pa
 
 from schemas.errors import SheError
-from schemas.files import read_record
-from schemas.parquet import count_rows
+from schemas.io.files import read_record
+from schemas.io.parquet import count_rows
 
 SPLITS = ("train", "valid", "test")
 MANIFEST = "manifest.json"

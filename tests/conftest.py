@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from schemas import credentials
 from schemas.errors import SheError
+from schemas.io import credentials
 
 # The models here are tiny, and test processes run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"

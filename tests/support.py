@@ -13,7 +13,7 @@ import pytest
 from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
 from pipelines.languages.catalogue import language_named
-from pipelines.rows import read_source
+from pipelines.parsing.rows import read_source
 from schemas.dataset import SPLITS
 from schemas.presets import preset
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from flows.describing.files import report_skipped
 from flows.describing.parsing import Portion
+from pipelines.annotating.functions import Source, annotate_sources
+from pipelines.annotating.patch import unified_diff
 from pipelines.guard import guarded
 from pipelines.rejection import Reason
-from pipelines.writing.patch import unified_diff
-from pipelines.writing.reading import Source, annotate_sources
 from schemas.errors import SheError
-from schemas.files import atomic_file
+from schemas.io.files import atomic_file
 
 if TYPE_CHECKING:
     from flows.describing.describer import Describer, Description

@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pipelines.annotating.functions import Source
+from pipelines.dataset.work_items import read_file
 from pipelines.languages.catalogue import language_named, language_of_file
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
 from pipelines.sources.folders import walk
 from pipelines.sources.git import git
-from pipelines.units import read_file
-from pipelines.writing.reading import Source
 from schemas.errors import SheError
 
 log = logging.getLogger("she")

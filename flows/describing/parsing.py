@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pyarrow as pa
 
 from flows.describing.files import report_skipped
+from pipelines.annotating.functions import USUALLY_WANTED, Source, Wanted, read_functions
 from pipelines.guard import guarded
 from pipelines.languages.rules.base import Exemption
-from pipelines.writing.reading import USUALLY_WANTED, Source, Wanted, read_functions
 
 # About a thousand functions, which is enough to fill batches of even length.
 _PORTION_BYTES = 1_500_000

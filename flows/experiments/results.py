@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from flows.experiments.catalogue import EXPERIMENTS
 from flows.experiments.running import Runs
-from flows.jobs.clusters import clusters_of
 from flows.jobs.evaluate import length_groups
+from flows.jobs.scoring.clusters import clusters_of
 from flows.jobs.workspace import Run
 from flows.reports.figures import interval_figure, line_figure
 from flows.reports.spreadsheet import to_csv
 from flows.reports.tables import Table, to_latex, to_markdown
 from flows.reports.wording import clusters_in_words
-from schemas.files import FORMAT_VERSION, atomic_folder, read_record, write_record, write_text
+from schemas.io.files import FORMAT_VERSION, atomic_folder, read_record, write_record, write_text
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
 
 _EXAMPLES = 12

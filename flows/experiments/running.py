@@ -12,7 +12,7 @@ from flows.jobs.workspace import Run, Workspace
 from schemas.baselines import PLAIN_AND_SMALL
 from schemas.dataset import MANIFEST, Dataset
 from schemas.errors import SheError
-from schemas.files import digest
+from schemas.io.files import digest
 from schemas.presets import settings_of
 from schemas.settings import Settings, flatten
 

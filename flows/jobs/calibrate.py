@@ -4,8 +4,8 @@ import logging
 
 from flows.jobs.workspace import Run
 from she_model.hardware import detect_hardware
-from she_model.stored import Model
-from she_model.usage import USAGE, Usage, measure_usage
+from she_model.inference.profile import USAGE, Usage, measure_usage
+from she_model.model import Model
 
 log = logging.getLogger("she")
 

@@ -10,27 +10,27 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flows.jobs.calibrate import usage_of
-from flows.jobs.clusters import clusters_of
-from flows.jobs.code_keys import scoring_code
-from flows.jobs.cuts import cut_rows
-from flows.jobs.freshness import has_fresh_scores
-from flows.jobs.seen import knows_edited_copies, seen_rows
+from flows.jobs.keys.code_keys import scoring_code
+from flows.jobs.keys.freshness import has_fresh_scores
+from flows.jobs.scoring.clusters import clusters_of
+from flows.jobs.scoring.cuts import cut_rows
+from flows.jobs.scoring.seen import knows_edited_copies, seen_rows
 from flows.jobs.workspace import Run
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.files import FORMAT_VERSION, digest, write_record
-from schemas.parquet import write_table
-from schemas.progress import Progress
+from schemas.io.files import FORMAT_VERSION, digest, write_record
+from schemas.io.parquet import write_table
+from schemas.io.progress import Progress
 from schemas.runs import Kept, Metrics, Subset
 from schemas.settings import Settings, require_free_after_training
-from she_model.calibration import RIGHT_ROUGE_L, Answer
-from she_model.context import READ_COLUMNS
+from she_model.data.added_nodes import READ_COLUMNS
+from she_model.data.streaming import read_split
 from she_model.hardware import choose_hardware
+from she_model.inference.calibration import RIGHT_ROUGE_L, Answer
 from she_model.metrics import meteor_jar
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
-from she_model.references import NEAREST_COLUMNS, name_summaries, nearest_summaries
-from she_model.stored import Model
-from she_model.streaming import read_split
+from she_model.model import Model
+from she_model.retrieval.reference_systems import NEAREST_COLUMNS, name_summaries, nearest_summaries
 
 log = logging.getLogger("she")
 

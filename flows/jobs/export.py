@@ -8,11 +8,11 @@ from flows.jobs.calibrate import measured_usage, usage_of
 from flows.jobs.workspace import Run
 from flows.reports.model_card import model_card
 from schemas.errors import SheError
-from schemas.files import atomic_folder, write_text
-from schemas.folders import local_folder
-from she_model.retrieval import INDEX_FILES
-from she_model.stored import CONFIG, WEIGHTS, Model
-from she_model.usage import USAGE
+from schemas.io.files import atomic_folder, write_text
+from schemas.io.folders import local_folder
+from she_model.inference.profile import USAGE
+from she_model.model import CONFIG, WEIGHTS, Model
+from she_model.retrieval.index import INDEX_FILES
 
 log = logging.getLogger("she")
 

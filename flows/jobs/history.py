@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from flows.jobs.series import Series
+from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Workspace
 
 _METRICS = ("bleu", "bleu_corpus", "bleu_codexglue", "rouge_l", "meteor", "meteor_1_5")

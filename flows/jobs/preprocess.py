@@ -6,8 +6,8 @@ from flows.jobs.workspace import Workspace
 from pipelines.preprocess import build_dataset, rejections_in_words
 from schemas.dataset import MANIFEST, SPLITS, Dataset
 from schemas.errors import SheError, TransientError
-from schemas.files import digest, remove_folder
-from schemas.folders import local_folder
+from schemas.io.files import digest, remove_folder
+from schemas.io.folders import local_folder
 
 log = logging.getLogger("she")
 

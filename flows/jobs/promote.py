@@ -3,8 +3,8 @@
 import filecmp
 import logging
 
-from flows.jobs.clusters import clusters_of
-from flows.jobs.series import Series
+from flows.jobs.scoring.clusters import clusters_of
+from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run
 from flows.reports.wording import clusters_in_words
 from schemas.errors import SheError
@@ -24,7 +24,7 @@ def _held(champion: Run, reason: str) -> Decision:
 def _is_same_model(run: Run, champion: Run) -> bool:
     if run.record["train_key"] != champion.record["train_key"] or run.settings.search != champion.settings.search:
         return False
-    from she_model.stored import WEIGHTS  # It loads torch.
+    from she_model.model import WEIGHTS  # It loads torch.
 
     return filecmp.cmp(run.model_path / WEIGHTS, champion.model_path / WEIGHTS, shallow=False)
 
@@ -34,10 +34,10 @@ def _compare(run: Run, champion: Run) -> Decision:
     import pyarrow as pa
 
     from flows.jobs.evaluate import summarise
-    from flows.jobs.seen import seen_rows
-    from she_model.context import READ_COLUMNS
+    from flows.jobs.scoring.seen import seen_rows
+    from she_model.data.added_nodes import READ_COLUMNS
+    from she_model.data.streaming import read_split
     from she_model.metrics.scoring import score_systems
-    from she_model.streaming import read_split
 
     limits, dataset = run.settings.promotion, run.dataset()
     now, before = (each.record["dataset"]["splits"]["train"]["rows"] for each in (run, champion))

@@ -2,20 +2,20 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from flows.jobs.code_keys import reporting_code
-from flows.jobs.config import to_toml
-from flows.jobs.graph import graph_of_row
+from flows.describing.graphs import graph_of_row
 from flows.jobs.history import history
-from flows.jobs.repeat import how_to_repeat
-from flows.jobs.series import Series
+from flows.jobs.keys.code_keys import reporting_code
+from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.contents import Report
 from flows.reports.graph_drawing import Graph
 from flows.reports.markdown import report_markdown
 from flows.reports.pages import index_page, report_page
+from flows.reports.repeat import how_to_repeat
 from flows.reports.spreadsheet import to_csv
-from schemas.files import digest, remove_leftovers, write_record, write_text
+from schemas.io.files import digest, remove_leftovers, write_record, write_text
 from schemas.runs import Decision, Metrics
+from schemas.settings_file import to_toml
 
 _DRAWN_NODES = 24
 

@@ -4,14 +4,14 @@ import sysconfig
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flows.jobs.series import Series, join_series
+from flows.jobs.storage.series import Series, join_series
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER, BeamRunner
 from pipelines.languages.catalogue import language_named
 from pipelines.sources.locations import identity, is_remote, resolved
-from schemas.credentials import hide
 from schemas.errors import SheError
-from schemas.folders import local_folder
+from schemas.io.credentials import hide
+from schemas.io.folders import local_folder
 from schemas.presets import DEFAULT_PRESET, settings_of
 from schemas.settings import Settings, flatten
 

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
-from flows.jobs.freshness import has_fresh_scores
+from flows.jobs.keys.freshness import has_fresh_scores
+from flows.jobs.keys.run_keys import run_for
 from flows.jobs.preprocess import preprocess
 from flows.jobs.promote import consider_promotion
-from flows.jobs.publish import publish
 from flows.jobs.report import has_fresh_report, report, write_index
 from flows.jobs.request import Request
-from flows.jobs.run_keys import run_for
+from flows.jobs.storage.publish import publish
 from flows.jobs.workspace import Run, Workspace
 from pipelines.beam.runner import import_beam
 from schemas.dataset import Dataset

@@ -8,32 +8,32 @@ from functools import partial
 
 import pyarrow as pa
 
-from flows.jobs.curves import tensorboard_curves
-from flows.jobs.run_keys import run_for
-from flows.jobs.seen import write_seen
+from flows.jobs.keys.run_keys import run_for
+from flows.jobs.scoring.seen import write_seen
 from flows.jobs.workspace import Run, Workspace
+from flows.reports.tensorboard import tensorboard_curves
 from schemas.dataset import Dataset
-from schemas.files import FORMAT_VERSION, atomic_folder, read_record, write_record
-from schemas.progress import clock
+from schemas.io.files import FORMAT_VERSION, atomic_folder, read_record, write_record
+from schemas.io.progress import clock
 from schemas.runs import TrainingRecord
 from schemas.settings import ModelSettings, Settings
-from she_model.batches import BatchSize
-from she_model.context import Context
+from she_model.data.added_nodes import Context
+from she_model.data.batches import BatchSize
+from she_model.data.streaming import TrainingStream, read_split, validation_sample
+from she_model.data.training_neighbours import index_of
+from she_model.data.views import view_of
+from she_model.data.vocabulary import Vocabulary, build_vocabulary
 from she_model.hardware import Hardware, choose_hardware
+from she_model.inference.profile import measure_usage
 from she_model.metrics import meteor_jar
-from she_model.neighbours import index_of
-from she_model.retrieval import Found
-from she_model.stored import Model, require_room_to_train
-from she_model.streaming import TrainingStream, read_split, validation_sample
+from she_model.model import Model, require_room_to_train
+from she_model.retrieval.index import Found
 from she_model.training import processes
 from she_model.training.loop import Trainer
 from she_model.training.planning import batch_size, make_plan
 from she_model.training.state import Plan, State
 from she_model.training.stepper import Stepper
-from she_model.usage import measure_usage
-from she_model.validation import validation_bleu, validation_seconds
-from she_model.views import view_of
-from she_model.vocabulary import Vocabulary, build_vocabulary
+from she_model.training.validation import validation_bleu, validation_seconds
 
 log = logging.getLogger("she")
 

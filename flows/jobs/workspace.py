@@ -12,15 +12,15 @@ from pathlib import Path
 import pyarrow as pa
 from filelock import FileLock
 
-from flows.jobs.config import read_config
-from flows.jobs.locks import is_held
+from flows.jobs.storage.locks import is_held
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.files import WORKSPACE_MARKER, read_record
-from schemas.folders import claim_folder, local_folder
-from schemas.parquet import read_table
+from schemas.io.files import WORKSPACE_MARKER, read_record
+from schemas.io.folders import claim_folder, local_folder
+from schemas.io.parquet import read_table
 from schemas.runs import Metrics, RunRecord, TrainingRecord
 from schemas.settings import Settings
+from schemas.settings_file import read_config
 
 log = logging.getLogger("she")
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from flows.reports.graph_drawing import Graph
 from flows.reports.wording import clusters_in_words
-from schemas.progress import clock
+from schemas.io.progress import clock
 from schemas.runs import Cut, Decision, Metrics, RunRecord, TrainingRecord
 
 _SIGNIFICANCE = 0.05

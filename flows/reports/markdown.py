@@ -1,7 +1,7 @@
 import textwrap
 
 from flows.reports.contents import Report
-from schemas.markdown import table, text
+from schemas.io.markdown import table, text
 from schemas.runs import Intervals, Scores
 
 _SAMPLES = 10

@@ -3,11 +3,11 @@
 import json
 from typing import TYPE_CHECKING
 
-from schemas.markdown import table, text
+from schemas.io.markdown import table, text
 from schemas.runs import Metrics, RunRecord, TrainingRecord
 
 if TYPE_CHECKING:
-    from she_model.usage import Usage
+    from she_model.inference.profile import Usage
 
 _USE = """```sh
 she describe PATH... --run FOLDER

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from schemas import markdown
+from schemas.io import markdown
 
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 

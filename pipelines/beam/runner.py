@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from schemas.errors import SheError, TransientError
-from schemas.progress import Progress
+from schemas.io.progress import Progress
 
 LOCAL_RUNNER = "FnApiRunner"
 # Beam does not know this one by its short name.

@@ -13,11 +13,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pipelines.languages.catalogue import language_of_file
-from pipelines.sources.expansion import require_modest
-from pipelines.sources.published import PUBLISHED_FILE
-from pipelines.sources.tables import TABLE_FILE
+from pipelines.sources.corpora.expansion import require_modest
+from pipelines.sources.corpora.published import PUBLISHED_FILE
+from pipelines.sources.corpora.tables import TABLE_FILE
 from schemas.errors import SheError
-from schemas.files import atomic_folder
+from schemas.io.files import atomic_folder
 
 ARCHIVE = re.compile(r"\.(zip|whl|jar|tar|tgz|tbz2|txz|crate|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 MAX_DEPTH = 100

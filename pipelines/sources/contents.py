@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.languages.catalogue import language_named, language_of_file
+from pipelines.record import Record
 from pipelines.rejection import Reason
-from pipelines.rows import Record
-from pipelines.sources import hub, published, tables
+from pipelines.sources import hub
+from pipelines.sources.corpora import published, tables
+from pipelines.sources.corpora.split_names import Place, split_in, splits_at, splits_named
 from pipelines.sources.folders import Found, is_lfs_pointer, locate_files, walk
 from pipelines.sources.locations import Location, locate
-from pipelines.sources.split_names import Place, split_in, splits_at, splits_named
 from schemas.dataset import SourceRecord
 from schemas.errors import SheError
 from schemas.settings import DataSettings

@@ -13,10 +13,10 @@ from urllib.parse import quote, unquote, urlsplit
 from pipelines.languages.catalogue import language_of_file
 from pipelines.sources import hub, network
 from pipelines.sources.archives import ARCHIVE, history_folder, is_worth_copying, stays_inside
-from pipelines.sources.tables import TABLE_FILE
-from schemas.credentials import reveal, scrub
+from pipelines.sources.corpora.tables import TABLE_FILE
 from schemas.errors import SheError, TransientError
-from schemas.files import atomic_folder
+from schemas.io.credentials import reveal, scrub
+from schemas.io.files import atomic_folder
 
 _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 _REFUSALS = (401, 403)

@@ -11,7 +11,7 @@ from pipelines.languages.catalogue import language_of_file
 from pipelines.rejection import Reason
 from pipelines.sources.patterns import exclusions
 from pipelines.sources.repositories import Rules, printable, rules_around, rules_of
-from schemas.files import WORKSPACE_MARKER
+from schemas.io.files import WORKSPACE_MARKER
 
 _VENDORED = re.compile(
     r"node_modules|bower_components|(site|dist)-packages|_?vendor(ed)?|(third|3rd)[-_]?party|\.(tox|nox|eggs|yarn)",

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipelines.sources import network
-from schemas.credentials import reveal, scrub
 from schemas.errors import SheError, TransientError
+from schemas.io.credentials import reveal, scrub
 
 # git+https://host/a/b@v1, ssh://host/a, git@host:a/b, alias:a/b.git, https://host/a.git#v1, https://github.com/a/b
 _GIT_URL = re.compile(

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pipelines.languages.catalogue import find_language
-from pipelines.rows import Record
+from pipelines.record import Record
 from pipelines.sources import network
-from pipelines.sources.split_names import splits_named
-from pipelines.sources.tables import records_of
-from schemas.credentials import scrub
+from pipelines.sources.corpora.split_names import splits_named
+from pipelines.sources.corpora.tables import records_of
 from schemas.errors import SheError, TransientError
+from schemas.io.credentials import scrub
 from schemas.settings import DataSettings
 
 log = logging.getLogger("she")

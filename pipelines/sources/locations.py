@@ -13,7 +13,7 @@ from pipelines.sources.archives import ARCHIVE, unpack
 from pipelines.sources.downloads import download, fixed_part
 from pipelines.sources.hub import HUB_SOURCE
 from schemas.errors import SheError
-from schemas.files import digest
+from schemas.io.files import digest
 
 
 @dataclass(frozen=True)

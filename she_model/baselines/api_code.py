@@ -6,11 +6,11 @@ from torch.nn import functional
 
 from schemas.settings import ModelSettings
 from she_model.baselines.recurrent import Decoded, Encoded, Memory, Recurrent, word_losses, words_of
-from she_model.batches import Batch
+from she_model.data.batches import Batch
+from she_model.data.node_marks import Part
+from she_model.data.vocabulary import PAD, Vocabulary
 from she_model.network.dropout import DropoutModule, dropout
 from she_model.network.layers import linear
-from she_model.node_marks import Part
-from she_model.vocabulary import PAD, Vocabulary
 
 # After this many words, training leaves out the summaries that have ended.
 _WORDS_AT_ONCE = 4

@@ -2,8 +2,8 @@
 
 from schemas.settings import ModelSettings
 from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, initial_state
-from she_model.batches import Batch
-from she_model.vocabulary import PAD, Vocabulary
+from she_model.data.batches import Batch
+from she_model.data.vocabulary import PAD, Vocabulary
 
 
 class CodeNN(Recurrent):

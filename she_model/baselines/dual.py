@@ -21,9 +21,9 @@ from she_model.baselines.recurrent import (
     lstm,
     word_losses,
 )
-from she_model.batches import Batch, shifted_right
+from she_model.data.batches import Batch, shifted_right
+from she_model.data.vocabulary import PAD, Vocabulary
 from she_model.network.layers import linear
-from she_model.vocabulary import PAD, Vocabulary
 
 # Stands for minus infinity, which would give NaN in a row that is all padding.
 _MASKED_SCORE = -1e4

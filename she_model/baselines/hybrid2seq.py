@@ -20,11 +20,11 @@ from she_model.baselines.recurrent import (
     words_of,
 )
 from she_model.baselines.tree_lstm import TreeCell, compose
-from she_model.batches import Batch, shifted_right
+from she_model.data.batches import Batch, shifted_right
+from she_model.data.node_marks import Part
+from she_model.data.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 from she_model.metrics.bleu import BLEU
 from she_model.network.layers import linear
-from she_model.node_marks import Part
-from she_model.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 
 
 class Hybrid2Seq(Recurrent):

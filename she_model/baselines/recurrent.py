@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from schemas.settings import ModelSettings
-from she_model.batches import Batch, round_length, round_rows
+from she_model.data.batches import Batch, round_length, round_rows
+from she_model.data.node_marks import Part, part_of
+from she_model.data.vocabulary import PAD, UNKNOWN, Vocabulary
 from she_model.network.dropout import DropoutModule, dropout
 from she_model.network.interface import Decoding, Summariser
 from she_model.network.layers import linear, mask_bias
 from she_model.network.precision import float32_or_wider, working_dtype
-from she_model.node_marks import Part, part_of
-from she_model.vocabulary import PAD, UNKNOWN, Vocabulary
 
 # A recurrent layer's tensors, each (layers, R, W).
 State = tuple[Tensor, ...]

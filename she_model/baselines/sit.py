@@ -7,10 +7,10 @@ from torch import Tensor
 
 from schemas.graph import EDGE_TYPES
 from she_model.baselines.transformer import RelativeEncoder, Transformer
-from she_model.batches import Batch
+from she_model.data.batches import Batch
+from she_model.data.node_marks import marks_identifier, statement_of
+from she_model.data.vocabulary import PAD, UNKNOWN
 from she_model.network.layers import mask_bias
-from she_model.node_marks import marks_identifier, statement_of
-from she_model.vocabulary import PAD, UNKNOWN
 
 _SYNTAX = EDGE_TYPES.index("default")
 _SAME_TOKEN = EDGE_TYPES.index("SameToken")

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from schemas.settings import ModelSettings
-from she_model.batches import Batch
+from she_model.data.batches import Batch
 from she_model.network.cpu_attention import cpu_attention
 from she_model.network.distances import FOR_KEYS, FOR_VALUES, MAX_DISTANCE, by_distance, by_key
 from she_model.network.dropout import dropout

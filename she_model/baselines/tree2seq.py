@@ -3,9 +3,9 @@
 from schemas.settings import ModelSettings
 from she_model.baselines.recurrent import AttentiveDecoder, Encoded, Memory, Recurrent, initial_state, lstm, words_of
 from she_model.baselines.tree_lstm import TreeCell, compose, with_empty_cell
-from she_model.batches import Batch
-from she_model.node_marks import Part
-from she_model.vocabulary import PAD, Vocabulary
+from she_model.data.batches import Batch
+from she_model.data.node_marks import Part
+from she_model.data.vocabulary import PAD, Vocabulary
 
 
 class Tree2Seq(Recurrent):

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from she_model.baselines.recurrent import Memory, span_of
-from she_model.batches import Batch, round_rows
+from she_model.data.batches import Batch, round_rows
+from she_model.data.node_marks import Part, level_of, part_of
+from she_model.data.views import LEFT, RIGHT
 from she_model.network.layers import linear
-from she_model.node_marks import Part, level_of, part_of
-from she_model.views import LEFT, RIGHT
 
 # The cell's update, and the input, left forget, right forget and output gates.
 _GATE_PARTS = 5

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from schemas.settings import ModelSettings
+from she_model.data.vocabulary import PAD
 from she_model.network.decoder import WordLayout
 from she_model.network.layers import linear
 from she_model.network.precision import float32_or_wider
-from she_model.vocabulary import PAD
 
 _SMALLEST_PROBABILITY = 1e-30
 # A gate logit whose sigmoid is 1.

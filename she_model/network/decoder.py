@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from schemas.arithmetic import ceil_div
 from schemas.settings import ModelSettings
-from she_model.batches import Batch
+from she_model.data.batches import Batch
 from she_model.network.layers import Attention, FeedForward, Residual, final_norm, mask_bias
 
 # The cache of keys and values grows by a multiple of this many slots.

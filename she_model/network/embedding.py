@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from schemas.settings import ModelSettings
+from she_model.data.node_marks import MARK_BITS
+from she_model.data.vocabulary import UNKNOWN
 from she_model.network.dropout import DropoutModule, dropout
 from she_model.network.precision import working_dtype
-from she_model.node_marks import MARK_BITS
-from she_model.vocabulary import UNKNOWN
 
 _POSITIONS = 1024
 _WAVELENGTH_BASE = 10_000

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from schemas.settings import ModelSettings
-from she_model.batches import Batch
+from she_model.data.batches import Batch
 from she_model.network.layers import Attention, FeedForward, Residual, final_norm
 from she_model.network.sgat import SGAT
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from she_model.batches import Batch
+from she_model.data.batches import Batch
 
 
 class Decoding(ABC):

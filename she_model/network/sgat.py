@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from schemas.graph import EDGE_TYPE_COUNT, NODE_TYPES
 from schemas.settings import ModelSettings
-from she_model.batches import SIMILAR_TYPE, Batch
+from she_model.data.batches import SIMILAR_TYPE, Batch
 from she_model.network.dropout import DropoutModule, dropout
 from she_model.network.layers import linear
 from she_model.network.precision import float32_or_wider

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from schemas.settings import ModelSettings
-from she_model.batches import Batch, shifted_right
+from she_model.data.batches import Batch, shifted_right
+from she_model.data.vocabulary import PAD, Vocabulary
 from she_model.network.copy_runs import CopyHistory, CopyRuns
 from she_model.network.copying import PointerGenerator, PointerOutput, distribution, target_loss
 from she_model.network.decoder import Decoder, Hypotheses, KeysValues, WholeSummaries, WordLayout
@@ -17,7 +18,6 @@ from she_model.network.embedding import Embedding, MarkEmbedding
 from she_model.network.encoder import HybridEncoder
 from she_model.network.interface import Decoding, Summariser
 from she_model.network.layers import mask_bias
-from she_model.vocabulary import PAD, Vocabulary
 
 
 class Encoding(NamedTuple):

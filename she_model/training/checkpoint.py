@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from schemas.errors import SheError
-from schemas.files import atomic_file, remove_leftovers
+from schemas.io.files import atomic_file, remove_leftovers
 from she_model.tensor_files import DamagedFile, Weights, read_tensors, write_tensors
 from she_model.training import processes
 from she_model.training.state import Position, State

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from schemas.errors import SheError
-from schemas.progress import Progress
+from schemas.io.progress import Progress
 from schemas.runs import CurvePoint
 from schemas.settings import TrainSettings
 from she_model.tensor_files import Weights

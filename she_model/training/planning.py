@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from schemas.files import FORMAT_VERSION
+from schemas.io.files import FORMAT_VERSION
 from schemas.settings import Settings, TrainSettings
-from she_model.batches import BatchSize
+from she_model.data.batches import BatchSize
 from she_model.hardware import Hardware
 from she_model.training import processes
 from she_model.training.state import Plan, Position, Stream

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from schemas.settings import Settings, TrainSettings
-from she_model.batches import Batch, BatchSize, make_batch
+from she_model.data.batches import Batch, BatchSize, make_batch
+from she_model.data.vocabulary import Vocabulary
 from she_model.hardware import Hardware, in_pieces
 from she_model.network.interface import Summariser
 from she_model.training import processes
 from she_model.training.muon import Muon
 from she_model.training.replicas import Replica
-from she_model.vocabulary import Vocabulary
 
 # A larger batch goes through the CPU in pieces, which have less padding and need far less memory.
 _CPU_PIECE_NODES = 4608

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from flows.describing.describer import Describer
-from she_model import prediction
+from she_model.inference import prediction
 from tests.support import python_function
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from flows.cli import main
+from flows.cli.main import main
 
 
 def kill_all(root, with_server=True):

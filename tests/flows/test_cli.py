@@ -6,7 +6,7 @@ import xml.dom.minidom
 import pyarrow.parquet as pq
 import pytest
 
-from flows.jobs.score import score_files
+from flows.jobs.scoring.score import score_files
 from schemas.errors import SheError
 from she_model.metrics import meteor_jar
 from tests.support import TINY_ARGUMENTS, she, write_corpus, write_files
@@ -15,7 +15,7 @@ from tests.support import TINY_ARGUMENTS, she, write_corpus, write_files
 def test_help_loads_nothing_heavy(tmp_path):
     imported = she("--help", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
-    assert "flows.cli" in modules
+    assert "flows.cli.main" in modules
     assert modules.isdisjoint({"torch", "apache_beam", "prefect", "pyarrow"})
 
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from flows.cli import main
+from flows.cli.main import main
 from flows.jobs.workspace import Run, Workspace
 from she_model.metrics import meteor_jar
 from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, rows_of, with_mount, write_corpus

@@ -12,16 +12,16 @@ import torch
 
 from flows.describing.describer import Describer
 from flows.jobs.evaluate import evaluate
-from flows.jobs.series import find_run
+from flows.jobs.storage.series import find_run
 from flows.jobs.workspace import Workspace
 from schemas.errors import SheError
-from she_model import prediction
-from she_model.calibration import Calibration
+from she_model.data.streaming import read_split
 from she_model.hardware import Hardware
+from she_model.inference import prediction
+from she_model.inference.calibration import Calibration
+from she_model.inference.profile import Usage
 from she_model.metrics import meteor_jar
-from she_model.stored import Model
-from she_model.streaming import read_split
-from she_model.usage import Usage
+from she_model.model import Model
 from tests.support import python_function
 
 ROOT = Path(__file__).parents[2]

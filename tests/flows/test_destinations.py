@@ -8,13 +8,13 @@ import fsspec
 import pytest
 from moto.server import ThreadedMotoServer
 
-from flows.cli import main
+from flows.cli.main import main
 from flows.jobs.export import export
 from flows.jobs.preprocess import preprocess
-from flows.jobs.publish import publish
 from flows.jobs.request import Request
+from flows.jobs.storage.publish import publish
 from flows.jobs.workspace import Workspace
-from pipelines import assembly
+from pipelines.dataset import assembly
 from schemas.errors import SheError
 from tests.support import TINY_ARGUMENTS, build, she, write_corpus
 

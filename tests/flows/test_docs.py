@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from flows.arguments import build_parser
-from flows.cli import main
+from flows.cli.arguments import build_parser
+from flows.cli.main import main
 from she_model.metrics import meteor_jar
 from tests.support import SHE, TINY_ARGUMENTS, commit_all, wait_for, write_corpus, write_files
 

@@ -15,14 +15,14 @@ from contextlib import suppress
 
 import pytest
 
-from flows import doctor
-from flows.cli import main
-from flows.commands import COMMANDS
+from flows.cli import doctor
+from flows.cli.commands import COMMANDS
+from flows.cli.main import main
 from flows.jobs.workspace import Workspace
 from pipelines.beam.runner import BeamRunner
-from schemas import progress
-from schemas.credentials import hide
 from schemas.errors import SheError
+from schemas.io import progress
+from schemas.io.credentials import hide
 from she_model.metrics import meteor
 from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, she, write_corpus, write_files
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from she_model.neighbours import index_of
+from she_model.data.training_neighbours import index_of
 from tests.support import DATA, build, needs_data, rows_of, write_corpus, write_files
 
 

@@ -7,7 +7,7 @@ import pytest
 from flows.experiments.catalogue import EXPERIMENTS
 from flows.experiments.running import run_experiment
 from flows.jobs.request import Request
-from flows.jobs.series import Series
+from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.tables import Table, to_latex
 from schemas.errors import SheError

@@ -15,10 +15,10 @@ import psutil
 import pytest
 
 from flows.jobs.history import history
-from flows.jobs.series import Series
+from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Workspace
 from schemas.dataset import Dataset
-from she_model.stored import Model
+from she_model.model import Model
 from tests.flows.saboteur import kill_all
 from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, rows_of, with_mount, write_corpus
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from flows.cli import main
+from flows.cli.main import main
 from tests.support import commit_all, write_files
 
 # A function's name tells its fate: `plain…` gets a comment, and the others are counted under their kind.

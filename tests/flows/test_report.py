@@ -9,11 +9,11 @@ import sysconfig
 
 import pytest
 
-from flows.jobs.cuts import cut_rows
 from flows.jobs.report import report
 from flows.jobs.request import Request
-from flows.jobs.series import find_run
+from flows.jobs.scoring.cuts import cut_rows
 from flows.jobs.stages import STAGES
+from flows.jobs.storage.series import find_run
 from flows.jobs.workspace import Run, Workspace
 from schemas.settings import ModelSettings
 from tests.support import TINY, TINY_ARGUMENTS, build, rows_of, write_corpus, write_files

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from flows.jobs.clusters import clusters_of
+from flows.jobs.scoring.clusters import clusters_of
 from flows.reports.wording import clusters_in_words
 from she_model.metrics.metric import by_sentence
 from she_model.metrics.scoring import Scored

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from flows.jobs.run_keys import run_for
-from flows.jobs.series import Series
+from flows.jobs.keys.run_keys import run_for
+from flows.jobs.storage.series import Series
 from flows.jobs.train import train
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
@@ -62,7 +62,7 @@ def with_digests(dataset, **digests):
     ("name", "addition", "is_kept"),
     [
         ("flows/reports/templates/report.jinja", "More.", True),
-        ("flows/arguments.py", "\nEDITED = True", True),
+        ("flows/cli/arguments.py", "\nEDITED = True", True),
         ("flows/jobs/evaluate.py", "\nEDITED = True", True),
         ("she_model/metrics/rouge.py", "\nEDITED = True", True),
         ("she_model/network/she.py", "\n# A comment.", True),

@@ -1,6 +1,6 @@
 import pytest
 
-from flows.jobs.score import score_files
+from flows.jobs.scoring.score import score_files
 from schemas.words import reference_of
 from she_model.metrics import meteor_jar
 

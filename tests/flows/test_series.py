@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from flows.jobs import run_keys
 from flows.jobs.history import history
-from flows.jobs.series import Series
-from she_model.stored import Model
+from flows.jobs.keys import run_keys
+from flows.jobs.storage.series import Series
+from she_model.model import Model
 from tests.support import build, noun, rows_of, write_corpus, write_files
 
 

@@ -20,8 +20,8 @@ import pytest
 
 from flows.jobs.workspace import Workspace
 from flows.server import PRIVACY, local_server, wait_until_ready
-from schemas.credentials import hide
 from schemas.errors import SheError
+from schemas.io.credentials import hide
 from tests.flows.test_prefect import background, prefect_client
 from tests.support import SHE, TINY_ARGUMENTS, wait_for, write_corpus, write_files
 

@@ -11,7 +11,7 @@ from flows.jobs.evaluate import evaluate
 from flows.jobs.export import export
 from flows.jobs.history import history
 from flows.jobs.report import report
-from flows.jobs.series import find_run
+from flows.jobs.storage.series import find_run
 from flows.jobs.train import train
 from flows.jobs.workspace import Workspace
 from schemas.errors import SheError

@@ -8,8 +8,8 @@ import pytest
 from flows.jobs.evaluate import evaluate
 from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
-from flows.jobs.seen import knows_edited_copies, seen_rows
-from flows.jobs.series import find_run
+from flows.jobs.scoring.seen import knows_edited_copies, seen_rows
+from flows.jobs.storage.series import find_run
 from flows.jobs.train import train
 from flows.jobs.workspace import Workspace
 from schemas.errors import SheError

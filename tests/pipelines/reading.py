@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from pipelines.rows import Record
+from pipelines.dataset.work_items import Corpus, add_units
+from pipelines.record import Record
 from pipelines.sources.contents import contents_of
-from pipelines.units import Corpus, add_units
 from schemas.settings import DataSettings
 
 

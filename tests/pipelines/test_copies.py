@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipelines.sketches import Sketches, copy_groups, has_copy, sketch_of
+from pipelines.parsing.sketches import Sketches, copy_groups, has_copy, sketch_of
 from tests.support import build, edited_function, noun, rejections_of, rows_of, write_files
 
 

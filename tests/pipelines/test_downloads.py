@@ -15,8 +15,8 @@ import fsspec
 import pytest
 
 from pipelines.sources.locations import is_remote
-from schemas.credentials import hide
 from schemas.errors import SheError, TransientError
+from schemas.io.credentials import hide
 from tests.pipelines.reading import corpus_of, files_of, json_lines, pair, records_of
 from tests.support import commit_all, git, write_corpus, write_files
 

@@ -14,17 +14,17 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from flows.jobs import score
-from flows.jobs.config import read_config, to_toml
+from flows.jobs.scoring import score
 from pipelines.languages.catalogue import language_named
+from pipelines.parsing.rows import read_record, read_source, to_arrow
+from pipelines.parsing.secrets import redact
+from pipelines.parsing.summaries import comment_text, first_sentence, summary_of
 from pipelines.rejection import Rejected
-from pipelines.rows import read_record, read_source, to_arrow
-from pipelines.secrets import redact
 from pipelines.sources.contents import contents_of
-from pipelines.summaries import comment_text, first_sentence, summary_of
 from schemas.errors import SheError
 from schemas.presets import preset, settings_of
 from schemas.settings import DataSettings
+from schemas.settings_file import read_config, to_toml
 from schemas.words import reference_of
 from tests.pipelines.fuzzing import fuzz, mutated
 from tests.pipelines.test_languages import SAMPLES

@@ -4,9 +4,9 @@ import hashlib
 
 import pytest
 
-from pipelines.keys import KEY_VERSION
 from pipelines.languages.catalogue import LANGUAGES
-from pipelines.sketches import sketch_of
+from pipelines.parsing.duplicate_keys import KEY_VERSION
+from pipelines.parsing.sketches import sketch_of
 from tests.support import outcomes
 
 # Each has a loop, a branch, a call, a string, a number and a redacted literal.

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from pipelines.rows import to_arrow
+from pipelines.parsing.rows import to_arrow
 from schemas.graph import EDGE_TYPES, FIRST_TERMINAL, MAX_NODES, NODE_TYPES
 from tests.pipelines.test_languages import EACH, SAMPLES
 from tests.support import outcomes

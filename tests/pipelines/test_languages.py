@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from pipelines.languages.catalogue import LANGUAGES, language_named, language_of_file
-from pipelines.rows import Record, read_record, read_source
+from pipelines.parsing.rows import read_record, read_source
+from pipelines.record import Record
 from tests.support import outcomes
 
 # Each comment that says HIDDEN lies inside a function. Expected: a summary with a class, or a reason.

@@ -3,14 +3,17 @@
 import logging
 import random
 import shutil
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
 
 from flows.jobs.preprocess import preprocess
-from flows.jobs.prune import prune
 from flows.jobs.request import Request
+from flows.jobs.storage.prune import prune
 from flows.jobs.workspace import Workspace
+from pipelines.preprocess import PARSING_CODE
 from tests.support import noun, python_function, rejections_of, rows_of, write_corpus, write_files
 
 
@@ -107,3 +110,11 @@ def test_pruning_leaves_nothing_of_a_deleted_file_and_keeps_the_rest_of_the_cach
     with caplog.at_level(logging.INFO, "she"):
         assert rows_of(in_workspace(tmp_path / "workspace", source)) == expected
     assert "Parsing 0 of 30 " in caplog.text
+
+
+def test_the_parse_cache_is_keyed_on_all_code_that_the_parser_imports():
+    script = "import sys, pipelines.parsing.rows, pipelines.parsing.sketches; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    ours = {name for name in imported if name.startswith(("pipelines.", "schemas."))}
+    assert "pipelines.parsing.graph" in ours
+    assert {name for name in ours if not name.startswith((*PARSING_CODE, "schemas.io", "schemas.errors"))} == set()

@@ -3,8 +3,9 @@
 import pytest
 
 from pipelines.languages.catalogue import language_named
-from pipelines.rows import Record, read_record
-from pipelines.secrets import redact
+from pipelines.parsing.rows import read_record
+from pipelines.parsing.secrets import redact
+from pipelines.record import Record
 from tests.support import outcomes
 
 DJANGO_KEY = "k#2v(8=zebra!x@7q$w^m&4j*p)0_c+5n-t%h9d3f6g1l=s#uy"

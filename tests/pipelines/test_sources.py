@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipelines.sources import archives, expansion
+from pipelines.sources import archives
+from pipelines.sources.corpora import expansion
+from pipelines.sources.corpora.split_names import split_in
 from pipelines.sources.folders import walk
 from pipelines.sources.git import split_git_url
-from pipelines.sources.split_names import split_in
 from schemas.errors import SheError
 from tests.support import (
     DATA,

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from pipelines.allocation import MAX_HELD_OUT_ROWS, Parts, allocate_files
+from pipelines.dataset.splitting.allocation import MAX_HELD_OUT_ROWS, Parts, allocate_files
 from schemas.errors import SheError
 from tests.support import build, noun, python_function, rejections_of, rows_of, write_corpus, write_files
 

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
+from pipelines.parsing.secrets import redact
+from pipelines.parsing.summaries import summary_of
 from pipelines.rejection import Rejected
-from pipelines.secrets import redact
-from pipelines.summaries import summary_of
 from tests.support import outcomes
 
 

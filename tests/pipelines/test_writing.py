@@ -8,10 +8,10 @@ from contextlib import nullcontext
 
 import pytest
 
+from pipelines.annotating.functions import Source, annotate_sources, read_functions
+from pipelines.annotating.patch import unified_diff
 from pipelines.languages.catalogue import LANGUAGES
 from pipelines.rejection import Reason
-from pipelines.writing.patch import unified_diff
-from pipelines.writing.reading import Source, annotate_sources, read_functions
 from tests.support import outcomes
 
 # `»` stands where the comment must go, at the indentation of the mark.

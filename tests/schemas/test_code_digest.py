@@ -2,7 +2,7 @@
 
 import pytest
 
-from schemas.files import code_digest
+from schemas.io.files import code_digest
 from tests.support import write_files
 
 SOURCE = '''"""A module."""
@@ -50,7 +50,7 @@ def test_every_python_gives_the_same_digest(digest_of):
 
 
 def test_a_single_module_can_be_named():
-    assert code_digest("schemas.files") == code_digest("schemas/files.py") != code_digest("schemas.words")
+    assert code_digest("schemas.io.files") == code_digest("schemas/io/files.py") != code_digest("schemas.words")
 
 
 def test_modules_can_be_left_out(digest_of):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from schemas.credentials import hide, reveal, scrub
+from schemas.io.credentials import hide, reveal, scrub
 
 
 @pytest.mark.parametrize("scheme", ["abfs", "abfss", "az", "wasbs", "oci", "git+ssh"])

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from flows.jobs.config import read_config, to_toml
 from schemas.errors import SheError
 from schemas.presets import PRESETS, preset, settings_of
 from schemas.settings import Settings
-from she_model.stored import MODELS, Model
-from she_model.vocabulary import Vocabulary
+from schemas.settings_file import read_config, to_toml
+from she_model.data.vocabulary import Vocabulary
+from she_model.model import MODELS, Model
 
 
 def new_network(settings):

@@ -2,11 +2,11 @@ import random
 
 import pytest
 
-from flows.jobs.config import parse_assignments, read_config, to_toml
-from schemas.credentials import hide, reveal, scrub
 from schemas.errors import SheError
+from schemas.io.credentials import hide, reveal, scrub
 from schemas.presets import preset
 from schemas.settings import FIELDS, Settings
+from schemas.settings_file import parse_assignments, read_config, to_toml
 from schemas.words import reference_of, split_words
 
 

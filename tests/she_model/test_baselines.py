@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from pipelines.rows import to_arrow
+from pipelines.parsing.rows import to_arrow
 from schemas.baselines import PUBLISHED
 from schemas.errors import SheError
 from schemas.presets import preset, settings_of
@@ -15,15 +15,15 @@ from she_model.baselines.recurrent import Memory, words_of
 from she_model.baselines.sit import neighbours
 from she_model.baselines.transformer import relative_attention
 from she_model.baselines.tree_lstm import TreeCell, compose, with_empty_cell
-from she_model.batches import make_batch
-from she_model.context import Context
+from she_model.data.added_nodes import Context
+from she_model.data.batches import make_batch
+from she_model.data.node_marks import Part
+from she_model.data.vocabulary import END, PAD, UNKNOWN, build_vocabulary
 from she_model.hardware import Hardware
+from she_model.model import Model
 from she_model.network.cpu_attention import cpu_attention
 from she_model.network.distances import MAX_DISTANCE
-from she_model.node_marks import Part
-from she_model.stored import Model
 from she_model.training.stepper import Stepper
-from she_model.vocabulary import END, PAD, UNKNOWN, build_vocabulary
 from tests.she_model.test_network import CPU, ROWS
 from tests.support import outcomes
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from schemas.settings import SearchSettings
-from she_model.agreement import agreement
-from she_model.calibration import Calibration, fit_confidence, fit_reranker
-from she_model.choice import DEFAULT_WEIGHTS, Candidate, candidate_sets
+from she_model.inference.calibration import Calibration, fit_confidence, fit_reranker
+from she_model.inference.reranking import DEFAULT_WEIGHTS, Candidate, candidate_sets
+from she_model.metrics.pairwise_rouge import agreement
 from she_model.metrics.rouge import ROUGE_L
 
 

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from flows.jobs.run_keys import run_for
+from flows.jobs.keys.run_keys import run_for
 from flows.jobs.workspace import Workspace
 from schemas.errors import SheError
 from schemas.presets import preset
-from she_model.fitting import fitted_values
 from she_model.hardware import Hardware
+from she_model.training.auto_settings import fitted_values
 
 CPU, GPU = (Hardware(torch.device(name), torch.bfloat16) for name in ("cpu", "cuda"))
 

@@ -13,13 +13,13 @@ from nltk.corpus.reader.wordnet import WordNetCorpusReader
 from nltk.translate.bleu_score import corpus_bleu
 from nltk.translate.meteor_score import single_meteor_score
 
-from flows.jobs.score import score_files
+from flows.jobs.scoring.score import score_files
 from schemas.graph import NodeType
-from she_model import references
 from she_model.metrics import meteor_jar
 from she_model.metrics.meteor import wordnet_folder
 from she_model.metrics.scoring import METRICS, WITHOUT_JAR, Scored, available_metrics, score_systems
-from she_model.references import name_summaries, nearest_summaries
+from she_model.retrieval import reference_systems as references
+from she_model.retrieval.reference_systems import name_summaries, nearest_summaries
 from tests.support import DATA, needs_data
 
 WORDS = [

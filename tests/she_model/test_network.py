@@ -8,22 +8,22 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pipelines.rows import to_arrow
+from pipelines.parsing.rows import to_arrow
 from schemas.graph import EDGE_TYPES
 from schemas.presets import preset
 from schemas.settings import SearchSettings
-from she_model import prediction
-from she_model.batches import make_batch
-from she_model.context import Context
+from she_model.data.added_nodes import Context
+from she_model.data.batches import make_batch
+from she_model.data.vocabulary import END, START, UNKNOWN, build_vocabulary
 from she_model.hardware import Hardware
+from she_model.inference import prediction
+from she_model.inference.beam_search import _top, beam_search
+from she_model.model import Model
 from she_model.network import cpu_attention as attention_module
 from she_model.network.cpu_attention import cpu_attention
 from she_model.network.dropout import dropout, keep_mask
 from she_model.network.layers import FeedForward, mask_bias
 from she_model.network.sgat import SGAT
-from she_model.search import _top, beam_search
-from she_model.stored import Model
-from she_model.vocabulary import END, START, UNKNOWN, build_vocabulary
 from tests.support import outcomes, python_function
 
 SOURCE = inspect.getsource(textwrap) + "".join(map(python_function, range(55)))

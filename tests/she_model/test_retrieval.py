@@ -5,17 +5,18 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from pipelines.rows import to_arrow
+from pipelines.parsing.rows import to_arrow
 from schemas.graph import NodeType
 from schemas.settings import ModelSettings
-from she_model import retrieval, streaming
-from she_model.batches import SIMILAR_TYPE, BatchSize
-from she_model.context import Context
-from she_model.neighbours import index_of
+from she_model.data import streaming
+from she_model.data.added_nodes import Context
+from she_model.data.batches import SIMILAR_TYPE, BatchSize
+from she_model.data.node_marks import Mark
+from she_model.data.streaming import TrainingStream
+from she_model.data.training_neighbours import index_of
 from she_model.network.copy_runs import LONGEST_RUN, CopyHistory
-from she_model.node_marks import Mark
-from she_model.retrieval import Index
-from she_model.streaming import TrainingStream
+from she_model.retrieval import index as retrieval
+from she_model.retrieval.index import Index
 from she_model.training.state import Position
 from tests.she_model.test_network import ROWS
 from tests.support import build, outcomes, rows_of, write_corpus

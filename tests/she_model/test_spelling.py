@@ -4,7 +4,7 @@ import re
 import pytest
 
 from schemas.words import reference_of
-from she_model.spelling import readable, usual_spellings
+from she_model.inference.spelling import readable, usual_spellings
 
 CODE = "def parseHTTPHeader(self, raw_line, DEFAULT):\n    return os.path.join(Kafka, HashMap(raw_line), List)"
 USUAL = {word: word for word in ["the", "default", "list", "a", "of"]} | {"json": "JSON", "none": "None"}

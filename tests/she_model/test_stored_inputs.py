@@ -12,10 +12,10 @@ from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.graph import EDGE_TYPES, NODE_TYPES
 from schemas.presets import preset
-from she_model import stored
-from she_model.stored import MODELS, Model
-from she_model.streaming import read_split
-from she_model.vocabulary import Vocabulary
+from she_model import model as stored
+from she_model.data.streaming import read_split
+from she_model.data.vocabulary import Vocabulary
+from she_model.model import MODELS, Model
 from tests.support import tiny_settings
 
 VOCABULARY = Vocabulary.of(["a"], ["x"])

@@ -19,17 +19,17 @@ from flows.jobs.workspace import Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.settings import ModelSettings
-from she_model import streaming
-from she_model.batches import GRAPH_COLUMNS, BatchSize
-from she_model.context import Context
+from she_model.data import streaming
+from she_model.data.added_nodes import Context
+from she_model.data.batches import GRAPH_COLUMNS, BatchSize
+from she_model.data.streaming import TrainingStream, read_split
+from she_model.data.vocabulary import Vocabulary, build_vocabulary
 from she_model.hardware import choose_hardware
-from she_model.stored import Model
-from she_model.streaming import TrainingStream, read_split
+from she_model.model import Model
 from she_model.training import stepper as stepper_module
 from she_model.training.loop import Trainer
 from she_model.training.state import Position
 from she_model.training.stepper import Stepper
-from she_model.vocabulary import Vocabulary, build_vocabulary
 from tests.support import PLAIN, SHE, TINY_ARGUMENTS, she, tiny_settings, wait_for
 
 TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]

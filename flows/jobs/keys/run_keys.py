@@ -1,0 +1,158 @@
+"""Finds the run that already answers a request, or starts one. A run is keyed on content, never on a path or a time."""
+
+import importlib.metadata
+import os
+import platform
+import shutil
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from flows.jobs.keys.code_keys import training_code
+from flows.jobs.storage.series import RUN_ALIASES, Series, find_run
+from flows.jobs.workspace import Run, Workspace
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+from schemas.io.files import FORMAT_VERSION, atomic_folder, digest, remove_leftovers, write_record, write_text
+from schemas.runs import RunRecord
+from schemas.settings import FITTED_SHAPE, Settings
+from schemas.settings_file import to_toml
+
+_RECORDED_PACKAGES = ("she", "torch", "apache-beam", "prefect", "datasets", "tree-sitter", "nltk")
+# A warm start may change these and still use its parent's weights.
+_NOT_SHAPE = {"dropout", "max_nodes", "summary_words", "code_words", "min_count"}
+_NOT_SHAPE |= {"word_dropout", "similar_words", "similar_dropout", "pretraining"}
+# And these, as long as they stay on or stay off.
+_SWITCHES = {"similar", "identifiers"}
+
+
+def _require_same_shape(settings: Settings, parent: Run) -> None:
+    role = "Run" if settings.train.start_from else "The champion"
+    option = "--from" if settings.train.start_from else "--warm-start"
+    for name, value in asdict(parent.settings.model).items():
+        own = getattr(settings.model, name)
+        if name not in _NOT_SHAPE and (bool(own) != bool(value) if name in _SWITCHES else own != value):
+            raise SheError(f"{role} {parent.id} has model.{name}={value}. Use that too, or drop {option}.")
+
+
+def _fitted(settings: Settings, dataset: Dataset, parent: Run | None) -> Settings:
+    """The settings with nothing left to choose. A warm start keeps its parent's shape, however the corpus has grown."""
+    if not settings.train.fitted:
+        return settings
+    from she_model.hardware import choose_hardware
+    from she_model.training.auto_settings import fitted_values
+
+    if parent:
+        shape = parent.settings.flat()
+        settings = settings.updated({key: shape[key] for key in FITTED_SHAPE if key in settings.train.fitted})
+    corpus = dataset.manifest["splits"]["train"]
+    return settings.updated(fitted_values(settings, choose_hardware(settings.hardware), corpus))
+
+
+def _recipe(dataset: Dataset, settings: Settings) -> str:
+    """A digest of all that decides the weights, apart from the parent. A budget counts as asked for, not as spent."""
+    rows = dataset.manifest.get("rows_digest", dataset.manifest["digest"])
+    train = replace(settings.train, minutes=0.0) if settings.train.steps else settings.train
+    learning = [asdict(section) for section in (settings.model, train, settings.hardware)]
+    return digest(rows, learning, os.environ.get("WORLD_SIZE", "1"), training_code())
+
+
+def _parent_id(series: Series, settings: Settings, recipe: str) -> str | None:
+    """The run whose weights this training begins from."""
+    reference = settings.train.start_from
+    if reference and reference not in RUN_ALIASES:
+        named = find_run(series.workspace, reference)
+        named.training()
+        return named.id
+    if reference:
+        current: Run | None = find_run(series.workspace, reference, series.name)
+    else:
+        current = series.champion() if settings.train.warm_start else None
+    if current is None:
+        return None
+    # This very training has since become the champion or the latest, and repeating it must not train on and on.
+    if current.record["train_key"] == digest(recipe, current.record["parent"]):
+        return current.record["parent"]
+    return current.id
+
+
+def _stored_path(workspace: Workspace, dataset: Dataset) -> str:
+    is_inside = dataset.path.is_relative_to(workspace.path)
+    return str(dataset.path.relative_to(workspace.path) if is_inside else dataset.path)
+
+
+def _follow_dataset(run: Run, dataset: Dataset) -> Run:
+    """Points the run at the same dataset in another place, if its own is gone or the workspace now has a copy."""
+    path = _stored_path(run.workspace, dataset)
+    if path != run.record["dataset_path"] and (run.dataset() is None or not Path(path).is_absolute()):
+        write_record(run.path / "run.json", run.record | {"dataset_path": path})
+    return Run(run.workspace, run.id)
+
+
+def _twin(runs: list[Run], train_key: str) -> Run | None:
+    """A run of the same training: one that finished it, or else the last that was interrupted."""
+    same = [run for run in runs if run.record["train_key"] == train_key]
+    if finished := [run for run in same if run.is_trained]:
+        return finished[0]
+    begun = [run for run in same if (run.path / "plan.json").exists()]
+    return next((run for run in reversed(begun) if not run.workspace.is_locked(f"run-{run.id}")), None)
+
+
+def _copy_training(twin: Run, folder: Path) -> None:
+    shutil.copy(twin.path / "plan.json", folder)
+    if twin.is_trained:
+        for name in ("model", "tensorboard"):
+            shutil.copytree(twin.path / name, folder / name)
+    else:
+        for checkpoint in twin.path.glob("checkpoint*"):
+            shutil.copy(checkpoint, folder)
+
+
+def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
+    """Another dataset, search or rule of promotion gives another run, which takes over an equal training."""
+    if not dataset.rows("train"):
+        raise SheError(f"{dataset.path} has no training rows, as its corpus publishes none. Add the train split.")
+    series = Series(workspace, dataset.manifest["series"])
+    # The manifest names no folder of this machine, and config.toml may be published.
+    settings = settings.updated({"data": dataset.manifest["settings"]})
+    recipe = _recipe(dataset, settings)
+    parent_id = _parent_id(series, settings, recipe)
+    train_key = digest(recipe, parent_id)
+    key = digest(train_key, dataset.manifest["digest"], asdict(settings.search), asdict(settings.promotion))
+    workspace.create()
+    with workspace.lock("runs"):
+        runs = workspace.runs(series.name)
+        if run := next((run for run in runs if run.record["key"] == key), None):
+            return _follow_dataset(run, dataset)
+        twin = _twin(runs, train_key)
+        if twin:
+            settings = replace(settings, model=twin.settings.model, train=twin.settings.train)
+        else:
+            parent = find_run(workspace, parent_id) if parent_id else None
+            settings = _fitted(settings, dataset, parent)
+            if parent:
+                _require_same_shape(settings, parent)
+        now = datetime.now(UTC)
+        run = Run(workspace, f"{now:%Y%m%d-%H%M%S}-{digest(key, series.name)[:6]}")
+        record: RunRecord = {
+            "format_version": FORMAT_VERSION,
+            "id": run.id,
+            "series": series.name,
+            "created": now.isoformat(timespec="microseconds"),
+            "train_key": train_key,
+            "key": key,
+            "dataset_path": _stored_path(workspace, dataset),
+            "dataset": dataset.manifest,
+            "preprocess_seconds": preprocess_seconds,
+            "parent": parent_id,
+            "versions": {"python": platform.python_version()}
+            | {package: importlib.metadata.version(package) for package in _RECORDED_PACKAGES},
+        }
+        series.path.mkdir(parents=True, exist_ok=True)
+        remove_leftovers(run.path.parent)
+        with atomic_folder(run.path) as folder:
+            write_record(folder / "run.json", record)
+            write_text(folder / "config.toml", to_toml(settings))
+            if twin:
+                _copy_training(twin, folder)
+    return run

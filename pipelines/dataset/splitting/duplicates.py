@@ -1,0 +1,137 @@
+"""Groups a corpus's functions with their copies, and then keeps the oldest of each group.
+
+`find_copies` leaves three relations in the database. `parsed` has every usable function, with its `copy_group` and the
+`recorded_split` that the ledger demands. `given` has those whose split is published, and `ours` those that we split.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipelines.dataset.database import Database
+from pipelines.languages.catalogue import LANGUAGES
+from pipelines.parsing.sketches import Sketches, copy_groups, has_copy
+from pipelines.rejection import Reason
+from schemas.dataset import SPLITS
+
+# Unrelated projects have folders and files of these names.
+_GENERIC_NAME = "|".join(
+    [
+        "apps?|bench(marks?)?|code|core|corpus|data(sets?)?|dev|eval|examples?|include|internal|libs?|main|packages?",
+        "pkg|projects?|repos?|scripts|sources?|src|tests?|train|utils?|val(id(ation)?)?",
+        *LANGUAGES,
+    ]
+)
+
+
+def _define_parsed(database: Database) -> None:
+    # A repository is matched by its last name, since a folder doesn't know its owner. A generic one needs the owner.
+    database.execute(f"""
+        create macro last_name(repo) as lower(regexp_extract(repo, '[^/]*$'));
+        -- `src` and `test.jsonl.gz` are generic.
+        create macro is_generic(name) as regexp_full_match(lower(name), '({_GENERIC_NAME})([.]\\w+)*');
+        create table excluded_repositories as
+            select distinct if(is_generic(last_name(repo)), lower(repo), last_name(repo))
+            from (select distinct repo from entries where excluded) where not is_generic(repo);
+    """)
+    database.execute("""
+        create table functions as
+            select * exclude (unit, ordinal, repo, path, name, reason, excluded, sketch),
+                last_name(repo) in (from excluded_repositories) or lower(repo) in (from excluded_repositories)
+                    as in_excluded_repository
+            from entries where reason is null and not excluded;
+        -- A corpus that is all `train` has published no splits.
+        update functions set published = '' where not exists (from functions where published in ('valid', 'test'));
+    """)
+
+
+class _Functions:
+    """The keys and sketches of the corpus. Their order depends on content alone, and so do the copies found."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        query = "select seq, near_key, sketch from entries where reason is null and not excluded order by id, seq"
+        table = database.sql(query).to_arrow_table()
+        self.seq = table["seq"].to_numpy()
+        self.near_keys = table["near_key"].to_numpy()
+        self.sketches = Sketches.of(table["sketch"])
+
+    def copies_of(self, query: str) -> NDArray[np.bool_]:
+        """Which functions copy one of those whose `key` and `sketch` the query selects."""
+        others = self._database.sql(f"select distinct key, sketch from ({query}) order by all").to_arrow_table()
+        found = np.isin(self.near_keys, others["key"].to_numpy())
+        if others.num_rows:
+            found |= has_copy(self.sketches, Sketches.of(others["sketch"].drop_null()))
+        return found
+
+    def recorded_splits(self) -> pa.Array:
+        """The earliest split in which the ledger has each function or a copy of it, or null."""
+        order = np.full(len(self.seq), -1)
+        for number, split in reversed(list(enumerate(SPLITS))):
+            order[self.copies_of(f"from ledger where kind = 'function' and split = '{split}'")] = number
+        return pa.array(SPLITS).take(pa.array(order, mask=order < 0))
+
+
+def find_copies(database: Database) -> None:
+    """Needs the relations `entries` and `ledger`."""
+    _define_parsed(database)
+    functions = _Functions(database)
+    copies = {
+        "seq": functions.seq,
+        "copy_group": copy_groups(functions.sketches, functions.near_keys),
+        "recorded_split": functions.recorded_splits(),
+        "copies_excluded": functions.copies_of(
+            "select near_key as key, sketch from entries where excluded and reason is null"
+        ),
+    }
+    database.register("copies", pa.table(copies))
+    database.execute("""
+        create table parsed as
+            select *, in_excluded_repository or copies_excluded as is_excluded from functions join copies using (seq);
+        drop table functions;
+        create view given as from parsed where published <> '' and not is_excluded;
+        create view ours as
+            from parsed where published = '' and not is_excluded and copy_group not in (select copy_group from given);
+    """)
+    database.unregister("copies")
+
+
+def drop_copies(database: Database) -> None:
+    """Defines `kept` and `rejections`, from the oldest copy and the split of each group in `winners`."""
+    database.execute(f"""
+        -- A copy in the same file as the oldest one is an overload or a sibling. It stays, and is marked.
+        create table verdicts as
+            select ours.seq, winners.split, ours.seq <> winners.seq as duplicate,
+                -- A group lies in one half of `valid`.
+                (winners.near_key >> 8) % 2 = 1 as in_second_half,
+                case
+                    when ours.seq = winners.seq then null
+                    when row_number() over (
+                        partition by exact_key
+                        order by ours.seq <> winners.seq, ours.file_key <> winners.file_key, ours.seq
+                    ) > 1 then '{Reason.DUPLICATE}'
+                    when ours.file_key = winners.file_key then null
+                    when ours.near_key = winners.near_key then '{Reason.NEAR_DUPLICATE}'
+                    else '{Reason.EDITED_COPY}'
+                end as reason
+            from ours join winners using (copy_group);
+        insert into verdicts
+            select seq, published,
+                row_number() over (partition by copy_group order by split_order(published), seq) > 1,
+                published_holdout, null
+            from given;
+        insert into verdicts
+            select seq, null, true, false, if(is_excluded, '{Reason.EXCLUDED_CORPUS}', '{Reason.DUPLICATE}')
+            from parsed anti join verdicts using (seq);
+        create table kept as
+            select seq, split, shard, row, line, duplicate, rows_key, comment_key,
+                split = 'valid' and in_second_half as holdout,
+                row_number() over (partition by id order by split_order(split), seq) as copy,
+                if(copy = 1, id, id || '-' || copy) as id
+            from parsed join verdicts using (seq) where reason is null;
+        create table rejections as
+            select seq, repo, path, line, name, coalesce(entries.reason, verdicts.reason) as reason
+            from entries left join verdicts using (seq)
+            where not excluded and coalesce(entries.reason, verdicts.reason) is not null
+            union all select -1, repo, path, 0, '', reason from skipped;
+    """)

@@ -1,0 +1,110 @@
+"""Cuts a corpus into units, each a file or a range of rows, and known by a digest of its content."""
+
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from pipelines.dataset.census import Census
+from pipelines.parsing.duplicate_keys import key_of
+from pipelines.record import Record
+from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
+from pipelines.sources.contents import Contents
+from pipelines.sources.folders import Found
+from schemas.io.files import atomic_file
+
+_MEAN_RANGE_ROWS = 512
+_MAX_RANGE_BYTES = 1_000_000
+
+
+class Unit(NamedTuple):
+    key: int
+    location: str
+    repo: str
+    path: str
+    size: int
+    # A range of rows has the number of its first one. A file has 0.
+    first_row: int = 0
+    excluded: bool = False
+
+
+@dataclass
+class Corpus:
+    units: list[Unit] = field(default_factory=list)
+    skipped: list[Found] = field(default_factory=list)
+
+
+def read_file(location: str) -> bytes:
+    try:
+        status = os.stat(location)
+        if not stat.S_ISREG(status.st_mode):
+            raise Rejected(Reason.UNREADABLE)
+        if status.st_size > MAX_FILE_BYTES:
+            raise Rejected(Reason.TOO_LARGE)
+        with open(location, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        raise Rejected(Reason.UNREADABLE) from None
+
+
+def unit_key(content: bytes, repo: str, path: str) -> int:
+    return key_of(xxhash.xxh3_128_hexdigest(content), repo, path)
+
+
+def _ranges(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """The content decides where a range ends, so that an inserted row changes one range, not all later ones."""
+    rows: list[Record] = []
+    size = 0
+    for record in records:
+        rows.append(record)
+        size += len(record.code) + len(record.comment or "") + 100
+        if key_of(record.code) % _MEAN_RANGE_ROWS == 1 or size > _MAX_RANGE_BYTES:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
+
+
+def _table_units(name: str, records: Iterable[Record], inbox: Path, staged: set[int]) -> Iterator[Unit]:
+    first_row = 1
+    for rows in _ranges(records):
+        content = json.dumps(rows).encode()
+        key = unit_key(content, "", name)
+        location = inbox / f"{key:016x}.json"
+        if key not in staged:
+            with atomic_file(location) as scratch:
+                scratch.write_bytes(content)
+        yield Unit(key, str(location), "", name, len(content), first_row)
+        first_row += len(rows)
+
+
+def add_units(corpus: Corpus, contents: list[Contents], inbox: Path, staged: set[int], excluded: bool = False) -> None:
+    """Rows that are not staged yet are copied to `inbox`, where workers can read them."""
+    census = Census(excluded=excluded)
+    units = [
+        unit
+        for each in contents
+        for name, records in census.tables_of(each)
+        for unit in _table_units(name, records, inbox, staged)
+    ]
+    census.require_one_kind_of_split()
+    skipped = []
+    files = {found.location: found for each in contents for found in each.files}
+    # In the order of a hash, every shard is a random sample of the files.
+    for found in sorted(files.values(), key=lambda found: key_of(found.repo, found.path)):
+        try:
+            if found.reason:
+                raise Rejected(found.reason)
+            content = read_file(found.location)
+        except Rejected as rejected:
+            skipped.append(found._replace(reason=rejected.reason))
+        else:
+            key = unit_key(content, found.repo, found.path)
+            units.append(Unit(key, found.location, found.repo, found.path, len(content)))
+    corpus.units += [unit._replace(excluded=True) for unit in units] if excluded else units
+    corpus.skipped += [] if excluded else skipped

@@ -1,0 +1,94 @@
+"""An unclosed bracket or quote makes a parser swallow the functions that follow. Indentation shows where it should
+have stopped, so the broken block is blanked out and the file is parsed again."""
+
+import re
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from pipelines.languages.description import Language
+from pipelines.languages.grammars import parse
+from pipelines.parsing.functions import Function, functions_in
+
+_MAX_REPAIRS = 5
+# The spaces of "    return x"
+_INDENT = re.compile(rb"[ \t]*")
+# Each byte of "return x", but not the line feed after it
+_NOT_LINE_END = re.compile(rb"[^\n]")
+
+
+class ParsedFile(NamedTuple):
+    functions: list[Function]
+    # The lines of syntax errors that lie in none of `functions`.
+    error_lines: list[int]
+
+
+def _first_error(node: Node, language: Language) -> tuple[Node, Node]:
+    """The broken function or unreadable stretch that comes first, and the node at which it seems to begin."""
+    while not (node.is_error or node.type in language.functions):
+        inner = next((child for child in node.children if child.has_error), None)
+        if inner is None:
+            break
+        node = inner
+    if not node.is_error:
+        return node, node
+    # An unreadable stretch can start with whole functions. The trouble begins after the first run of them.
+    function_kinds = (*language.functions, *language.wrappers)
+    children = node.children
+    start = node
+    for index, child in enumerate(children[:-1]):
+        if child.type in function_kinds and not child.has_error:
+            start = next((later for later in children[index + 1 :] if not later.is_extra), start)
+            if start.type not in function_kinds:
+                break
+    return node, start
+
+
+def _block_around(start: Node, source: bytes) -> tuple[int, int]:
+    """From the node's line to the next line that begins something new at the same depth or less."""
+    line_start = start.start_byte - start.start_point.column
+    depth = len(_INDENT.findall(source, line_start, start.start_byte)[0])
+    # At a depth of 4: "    def next():", but not "    }" or "    end", which close the block
+    next_line = rb"[ \t]{0,%d}(?!end\b)[^\s)\]}{]" % depth
+    if depth > 0:
+        # At a depth of 4: "}", or anything else that is indented less
+        next_line += rb"|[ \t]{0,%d}\S" % (depth - 1)
+    end = re.compile(rb"\n(?=%s)" % next_line).search(source, start.start_byte)
+    return line_start, end.start() if end else len(source)
+
+
+def _blanked(source: bytes, start: int, end: int) -> bytes:
+    """With spaces from `start` to `end`, so that every offset and line number stays as it was."""
+    return source[:start] + _NOT_LINE_END.sub(b" ", source[start:end]) + source[end:]
+
+
+def _count_whole(functions: list[Function]) -> int:
+    return sum(1 for function in functions if not function.root.has_error)
+
+
+def parse_file(source: bytes, language: Language) -> ParsedFile:
+    """The named functions of a file, with as many as possible saved from the syntax errors of others."""
+    source = language.without_macros(source)
+    root = parse(source, language).root_node
+    functions = list(functions_in(root, source, language))
+    error_lines: list[int] = []
+    while root.has_error and len(error_lines) < _MAX_REPAIRS:
+        broken, start = _first_error(root, language)
+        block_start, block_end = _block_around(start, source)
+        if broken.end_byte <= block_end:  # It swallowed nothing.
+            break
+        mended = _blanked(source, block_start, block_end)
+        mended_root = parse(mended, language).root_node
+        mended_functions = list(functions_in(mended_root, mended, language))
+        if _count_whole(mended_functions) <= _count_whole(functions):
+            break
+        source = mended
+        root = mended_root
+        functions = mended_functions
+        error_lines.append(start.start_point.row + 1)
+    if root.has_error and _count_whole(functions) == len(functions):
+        # The error may hide a function that was not even recognised.
+        _, start = _first_error(root, language)
+        error_lines.append(start.start_point.row + 1)
+    named = [function for function in functions if function.name_node]
+    return ParsedFile(named, error_lines)

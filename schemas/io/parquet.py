@@ -1,0 +1,42 @@
+"""Our own Parquet files. Each page has a checksum, so that damage gives an error and never other rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from schemas.errors import SheError
+from schemas.io.files import atomic_file
+
+WRITING: dict[str, Any] = {"compression": "zstd", "write_page_checksum": True}
+# What pyarrow raises on a file that is missing, cut short or scrambled.
+DAMAGE = (OSError, pa.ArrowException, UnicodeError)
+
+
+def write_table(path: Path, table: pa.Table, **options: Any) -> None:
+    """The file appears whole or not at all. `options` go to pyarrow's writer."""
+    with atomic_file(path) as scratch:
+        pq.write_table(table, scratch, **WRITING, **options)
+
+
+def read_table(path: Path, fix: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """`fix` tells the user what to do if the file is damaged."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(columns)
+    except PermissionError:
+        raise
+    except DAMAGE as error:
+        raise SheError(f"{path} is missing or damaged. {fix}") from error
+
+
+def count_rows(path: Path) -> int | None:
+    """None, if the file is missing or cut short."""
+    try:
+        return int(pq.read_metadata(path).num_rows)
+    except PermissionError:
+        raise
+    except DAMAGE:
+        return None
