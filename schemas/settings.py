@@ -39,6 +39,16 @@ class DataSettings:
     repo_column: str = setting("", "The column that holds the repository.")
     path_column: str = setting("", "The column that holds the file's path.")
     split_column: str = setting("", "The column that holds a published split.")
+    skip_tests: bool = setting(False, "Leave out tests.")
+    skip_special: bool = setting(False, "Leave out constructors and special methods, such as `__eq__` and `toString`.")
+    min_summary_words: int = setting(0, "Fewest words in a summary.")
+    max_summary_words: int = setting(0, "Most words in a summary. 0 is no limit.")
+    min_code_tokens: int = setting(0, "Fewest tokens in a function.")
+    max_code_tokens: int = setting(0, "Most tokens in a function. 0 is no limit.")
+    comment_languages: tuple[str, ...] = setting(
+        (), "The natural languages of summaries to keep, such as `en` or `zh`."
+    )
+    max_rows_per_repo: int = setting(0, "Most functions from one repository. 0 is no limit.")
 
 
 @dataclass(frozen=True)
