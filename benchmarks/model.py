@@ -25,6 +25,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from schemas.dataset import Dataset
 from schemas.presets import preset
+from schemas.runs import Plan
 from schemas.settings import HardwareSettings, Settings
 from she_model.data.added_nodes import Context
 from she_model.data.batches import BatchSize
@@ -32,7 +33,7 @@ from she_model.data.vocabulary import Vocabulary, build_vocabulary
 from she_model.hardware import Hardware, choose_hardware
 from she_model.model import Model
 from she_model.training.loop import Trainer
-from she_model.training.state import Plan, Position, Stream
+from she_model.training.state import Position, Stream
 from she_model.training.stepper import Stepper
 
 SAMPLE, VOCABULARY, WORDS, WINDOW, FULL_CORPUS = 640, 16_000, 18, 8192, 70_000

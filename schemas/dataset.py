@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
 
 import pyarrow as pa
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes no other.
 
 from schemas.errors import SheError
-from schemas.io.files import read_record
 from schemas.io.parquet import count_rows
+from schemas.io.records import read_checked
 
 SPLITS = ("train", "valid", "test")
 MANIFEST = "manifest.json"
@@ -101,7 +102,7 @@ class Dataset:
     def open(cls, path: Path) -> "Dataset":
         if not (path / MANIFEST).is_file():
             raise SheError(f"{path} is not a dataset. Make one with `she preprocess SOURCE --out DATASET`.")
-        return cls(path.resolve(), read_record(path / MANIFEST))
+        return cls(path.resolve(), read_checked(path / MANIFEST, Manifest))
 
     def rows(self, split: str) -> int:
         return self.manifest["splits"][split]["rows"]

@@ -1,6 +1,8 @@
 """The records in a run's folder."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes no other.
 
 from schemas.dataset import Manifest
 
@@ -25,6 +27,18 @@ class RunRecord(TypedDict):
     # The run whose weights this one began from.
     parent: str | None
     versions: dict[str, str]
+
+
+class Plan(TypedDict):
+    """`plan.json`. It is fixed before the first step, so that a resumed run does what an undisturbed one would."""
+
+    format_version: int
+    steps: int
+    steps_per_pass: int
+    validate_every: int
+    batch_rows: int
+    batch_nodes: int
+    processes: int
 
 
 class CurvePoint(TypedDict):

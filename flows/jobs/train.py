@@ -15,7 +15,7 @@ from flows.reports.tensorboard import tensorboard_curves
 from schemas.dataset import Dataset
 from schemas.io.files import FORMAT_VERSION, atomic_folder, read_record, write_record
 from schemas.io.progress import clock
-from schemas.runs import TrainingRecord
+from schemas.runs import Plan, TrainingRecord
 from schemas.settings import ModelSettings, Settings
 from she_model.data.added_nodes import Context
 from she_model.data.batches import BatchSize
@@ -31,7 +31,7 @@ from she_model.retrieval.index import Found
 from she_model.training import processes
 from she_model.training.loop import Trainer
 from she_model.training.planning import batch_size, make_plan
-from she_model.training.state import Plan, State
+from she_model.training.state import State
 from she_model.training.stepper import Stepper
 from she_model.training.validation import validation_bleu, validation_seconds
 

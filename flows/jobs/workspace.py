@@ -4,7 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,23 +13,30 @@ import pyarrow as pa
 from filelock import FileLock
 
 from flows.jobs.storage.locks import is_held
+from flows.jobs.storage.results import Results
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.io.files import WORKSPACE_MARKER, read_record
+from schemas.io.files import FORMAT_VERSION, WORKSPACE_MARKER, atomic_folder, remove_leftovers, write_record, write_text
 from schemas.io.folders import claim_folder, local_folder
-from schemas.io.parquet import read_table
-from schemas.runs import Metrics, RunRecord, TrainingRecord
+from schemas.io.records import read_checked
+from schemas.runs import Decision, Metrics, Plan, RunRecord, TrainingRecord
 from schemas.settings import Settings
-from schemas.settings_file import read_config
+from schemas.settings_file import read_config, to_toml
 
 log = logging.getLogger("she")
 
 DEFAULT_WORKSPACE = "she-workspace"
+# Such as flask-3.1_nightly
 SERIES_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
+_RUN_RECORD = "run.json"
+_CONFIG = "config.toml"
+_TRAINING_RECORD = "training.json"
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run's folder. Only this class and `Results` know the names of its files."""
+
     workspace: "Workspace"
     id: str
 
@@ -38,50 +45,76 @@ class Run:
         return self.workspace.path / "runs" / self.id
 
     @property
+    def record_path(self) -> Path:
+        return self.path / _RUN_RECORD
+
+    @property
+    def config_path(self) -> Path:
+        return self.path / _CONFIG
+
+    @property
+    def plan_path(self) -> Path:
+        return self.path / "plan.json"
+
+    @property
+    def checkpoint_path(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def tensorboard_path(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def model_path(self) -> Path:
         return self.path / "model"
 
+    @property
+    def promotion_path(self) -> Path:
+        return self.path / "promotion.json"
+
+    def create(self, record: RunRecord, settings: Settings, twin: "Run | None" = None) -> None:
+        """Makes the folder, with a copy of the training of `twin`. The caller holds the workspace's lock `runs`."""
+        remove_leftovers(self.path.parent)
+        with atomic_folder(self.path) as folder:
+            write_record(folder / _RUN_RECORD, record)
+            write_text(folder / _CONFIG, to_toml(settings))
+            if twin:
+                twin._copy_training_to(folder)
+
+    def _copy_training_to(self, folder: Path) -> None:
+        shutil.copy(self.plan_path, folder)
+        if self.is_trained:
+            for source in (self.model_path, self.tensorboard_path):
+                shutil.copytree(source, folder / source.name)
+        else:
+            for checkpoint in self._checkpoints():
+                shutil.copy(checkpoint, folder)
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Held while the run is trained or scored."""
+        return self.workspace.lock(f"run-{self.id}", f"another job that is working on run {self.id}")
+
+    @property
+    def is_locked(self) -> bool:
+        return self.workspace.is_locked(f"run-{self.id}")
+
     @cached_property
     def record(self) -> RunRecord:
-        record: RunRecord = read_record(self.path / "run.json")
-        return record
+        return read_checked(self.record_path, RunRecord)
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings().updated(read_config(self.path / "config.toml"))
+        return Settings().updated(read_config(self.config_path))
 
     @property
     def series(self) -> str:
         return self.record["series"]
 
     @property
-    def is_trained(self) -> bool:
-        return self.model_path.is_dir()
-
-    @property
-    def is_evaluated(self) -> bool:
-        return (self.path / "metrics.json").is_file()
-
-    def training(self) -> TrainingRecord:
-        if not self.is_trained:
-            raise SheError(f"Run {self.id} has no model yet. Repeat the command that began it, and it will go on.")
-        record: TrainingRecord = read_record(self.model_path / "training.json")
-        return record
-
-    def metrics(self, folder: Path | None = None) -> Metrics:
-        if not (folder or self.is_evaluated):
-            raise SheError(f"Run {self.id} has no scores yet. Run `she evaluate {self.id}` first.")
-        metrics: Metrics = read_record((folder or self.path) / "metrics.json")
-        return metrics
-
-    def predictions(self, folder: Path | None = None, columns: list[str] | None = None) -> pa.Table:
-        folder = folder or self.path
-        fix = f"Delete {folder / 'metrics.json'} and evaluate again."
-        return read_table(folder / "predictions.parquet", fix, columns)
-
-    def discard_checkpoints(self) -> None:
-        for file in self.path.glob("checkpoint*"):
-            file.unlink(missing_ok=True)
+    def parent(self) -> "Run | None":
+        """The run whose weights this one began from. It may have been pruned since."""
+        parent_id = self.record["parent"]
+        return Run(self.workspace, parent_id) if parent_id else None
 
     @property
     def dataset_path(self) -> Path:
@@ -89,8 +122,77 @@ class Run:
 
     def dataset(self) -> Dataset | None:
         """The dataset that it was trained on, unless that has been removed or replaced."""
-        dataset = Dataset.open(self.dataset_path) if self.dataset_path.exists() else None
-        return dataset if dataset and dataset.manifest["digest"] == self.record["dataset"]["digest"] else None
+        if not self.dataset_path.exists():
+            return None
+        dataset = Dataset.open(self.dataset_path)
+        return dataset if dataset.manifest["digest"] == self.record["dataset"]["digest"] else None
+
+    def save_dataset_path(self, dataset_path: str) -> None:
+        """Points the run at the same dataset in another place."""
+        self.record["dataset_path"] = dataset_path
+        write_record(self.record_path, self.record)
+
+    @property
+    def is_planned(self) -> bool:
+        return self.plan_path.exists()
+
+    def plan(self) -> Plan:
+        return read_checked(self.plan_path, Plan)
+
+    def save_plan(self, plan: Plan) -> None:
+        write_record(self.plan_path, plan)
+
+    def _checkpoints(self) -> list[Path]:
+        return list(self.path.glob(f"{self.checkpoint_path.stem}*"))
+
+    def discard_checkpoints(self) -> None:
+        for checkpoint in self._checkpoints():
+            checkpoint.unlink(missing_ok=True)
+
+    @property
+    def is_trained(self) -> bool:
+        return self.model_path.is_dir()
+
+    def require_trained(self) -> None:
+        if not self.is_trained:
+            raise SheError(f"Run {self.id} has no model yet. Repeat the command that began it, and it will go on.")
+
+    def training(self) -> TrainingRecord:
+        self.require_trained()
+        return read_checked(self.model_path / _TRAINING_RECORD, TrainingRecord)
+
+    @contextmanager
+    def saving_model(self, training: TrainingRecord) -> Iterator[Path]:
+        """Yields a folder to fill. It becomes the run's model when the block ends, and the checkpoints go."""
+        with atomic_folder(self.model_path) as folder:
+            yield folder
+            write_record(folder / _TRAINING_RECORD, training)
+        self.discard_checkpoints()
+
+    def results(self, folder: Path | None = None) -> Results:
+        """The results in a folder that `evaluate` returned. By default they are the run's own, on its test rows."""
+        return Results(folder or self.path)
+
+    def other_results(self, key: str) -> Results:
+        """The place for results on other data or with other settings, of which `key` is a digest."""
+        return Results(self.path / "evaluations" / key)
+
+    @property
+    def is_evaluated(self) -> bool:
+        return self.results().has_scores
+
+    def metrics(self, folder: Path | None = None) -> Metrics:
+        results = self.results(folder)
+        if results.path == self.path and not results.has_scores:
+            raise SheError(f"Run {self.id} has no scores yet. Run `she evaluate {self.id}` first.")
+        return results.metrics()
+
+    def predictions(self, folder: Path | None = None, columns: list[str] | None = None) -> pa.Table:
+        return self.results(folder).predictions(columns)
+
+    def save_decision(self, decision: Decision) -> None:
+        """Keeps a copy of the series' decision on this run, which goes wherever the run is published."""
+        write_record(self.promotion_path, {"format_version": FORMAT_VERSION, **decision})
 
 
 class Workspace:
@@ -102,6 +204,16 @@ class Workspace:
 
     def __hash__(self) -> int:
         return hash(self.path)
+
+    @property
+    def index_path(self) -> Path:
+        """The page that lists every series and run."""
+        return self.path / "index.html"
+
+    @property
+    def server_path(self) -> Path:
+        """The folder of the workspace's own Prefect server."""
+        return self.path / "prefect"
 
     def require_usable(self) -> None:
         if self.path.is_file():
@@ -155,5 +267,5 @@ class Workspace:
 
     def runs(self, series: str | None = None) -> list[Run]:
         """Oldest first, unfinished ones too."""
-        runs = [Run(self, record.parent.name) for record in self.path.glob("runs/[!.]*/run.json")]
+        runs = [Run(self, record.parent.name) for record in self.path.glob(f"runs/[!.]*/{_RUN_RECORD}")]
         return sorted((run for run in runs if series in (None, run.series)), key=lambda run: run.record["created"])

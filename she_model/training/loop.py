@@ -9,14 +9,14 @@ import torch
 
 from schemas.errors import SheError
 from schemas.io.progress import Progress
-from schemas.runs import CurvePoint
+from schemas.runs import CurvePoint, Plan
 from schemas.settings import TrainSettings
 from she_model.tensor_files import Weights
 from she_model.training import processes
 from she_model.training.checkpoint import load_checkpoint, save_checkpoint
 from she_model.training.feeding import prefetching
 from she_model.training.signals import deferred_signals
-from she_model.training.state import Plan, Position, State, Stream
+from she_model.training.state import Position, State, Stream
 from she_model.training.stepper import Prepared, Stepper
 
 log = logging.getLogger("she")

@@ -9,11 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from schemas.io.files import FORMAT_VERSION
+from schemas.runs import Plan
 from schemas.settings import Settings, TrainSettings
 from she_model.data.batches import BatchSize
 from she_model.hardware import Hardware
 from she_model.training import processes
-from she_model.training.state import Plan, Position, Stream
+from she_model.training.state import Position, Stream
 from she_model.training.stepper import Prepared, Stepper
 
 _CPU_BATCH_NODES = 2000

@@ -1,8 +1,8 @@
-"""What a training run plans, and how far it has come."""
+"""How far a training run has come."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -19,18 +19,6 @@ class Position(NamedTuple):
 
 # Gives each batch from a position on, after the position that follows it.
 Stream = Callable[[Position], Iterator[tuple[Position, pa.RecordBatch]]]
-
-
-class Plan(TypedDict):
-    """Fixed before the first step, so that a resumed run does what an undisturbed one would have done."""
-
-    format_version: int
-    steps: int
-    steps_per_pass: int
-    validate_every: int
-    batch_rows: int
-    batch_nodes: int
-    processes: int
 
 
 @dataclass

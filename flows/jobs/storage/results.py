@@ -1,0 +1,61 @@
+"""A folder of results: a run's scores and predictions on one split of one dataset, and the reports on them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from schemas.io.files import write_record, write_text
+from schemas.io.parquet import read_table, write_table
+from schemas.io.records import read_checked
+from schemas.runs import Metrics
+
+
+@dataclass(frozen=True)
+class Results:
+    path: Path
+
+    @property
+    def metrics_path(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def predictions_path(self) -> Path:
+        return self.path / "predictions.parquet"
+
+    @property
+    def spreadsheet_path(self) -> Path:
+        return self.path / "predictions.csv"
+
+    @property
+    def markdown_path(self) -> Path:
+        return self.path / "report.md"
+
+    @property
+    def page_path(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def has_scores(self) -> bool:
+        return self.metrics_path.is_file()
+
+    @property
+    def has_report(self) -> bool:
+        return self.page_path.is_file()
+
+    def metrics(self) -> Metrics:
+        return read_checked(self.metrics_path, Metrics)
+
+    def predictions(self, columns: list[str] | None = None) -> pa.Table:
+        return read_table(self.predictions_path, f"Delete {self.metrics_path} and evaluate again.", columns)
+
+    def save_scores(self, metrics: Metrics, predictions: pa.Table) -> None:
+        """The metrics go last, and so mark the scores as whole."""
+        write_table(self.predictions_path, predictions)
+        write_record(self.metrics_path, metrics)
+
+    def save_report(self, page: str, markdown: str, spreadsheet: str) -> None:
+        """The page goes last, and so marks the report as whole."""
+        write_text(self.spreadsheet_path, spreadsheet)
+        write_text(self.markdown_path, markdown)
+        write_text(self.page_path, page)
