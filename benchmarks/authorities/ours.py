@@ -1,0 +1,48 @@
+"""Our side of the comparison."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pipelines.languages.catalogue import language_of_file
+from pipelines.parsing.recovery import parse_file
+from pipelines.parsing.rows import decode_source
+from pipelines.parsing.summaries import summary_of
+from pipelines.rejection import Reason, Rejected
+
+
+class Found(NamedTuple):
+    line: int
+    name: str
+    # With its decorators or binding.
+    lines: range
+    comment: str
+    # We know some comments for instructions to tools, and so make no pair of them.
+    is_directive: bool
+
+
+def _is_directive(comment: str) -> bool:
+    try:
+        summary_of(comment)
+    except Rejected as rejected:
+        return rejected.reason == Reason.DIRECTIVE
+    return False
+
+
+def _functions_in(file: Path) -> list[Found]:
+    language = language_of_file(file.name)
+    if language is None:
+        return []
+    try:
+        source = decode_source(file.read_bytes())
+    except Rejected:
+        return []
+    found = []
+    for function in parse_file(source, language).functions:
+        lines = range(function.root.start_point.row + 1, function.root.end_point.row + 2)
+        found.append(Found(function.line, function.name, lines, function.comment, _is_directive(function.comment)))
+    return found
+
+
+def our_functions(folder: Path, paths: list[str]) -> dict[str, list[Found]]:
+    """Every named function of each file, before any filter on its code or the quality of its comment."""
+    return {path: _functions_in(folder / path) for path in paths}
