@@ -34,12 +34,15 @@ class Guard:
     """The child's side. It notes each input before reading it, so that the parent knows which one was fatal."""
 
     def __init__(self, marker: int, fatal: set[int]) -> None:
-        self._marker, self._fatal, self._parent = marker, fatal, os.getppid()
-        self._input, self._usual_memory = _NO_INPUT, resource.getrlimit(resource.RLIMIT_DATA)
+        self._marker = marker
+        self._fatal = fatal
+        self._parent = os.getppid()
+        self._input = _NO_INPUT
+        self._usual_memory, self._most_memory = resource.getrlimit(resource.RLIMIT_DATA)
 
     def _mark(self, index: int, seconds: float, memory: int) -> None:
         with suppress(ValueError):  # The limit is lower already, or the system has none.
-            resource.setrlimit(resource.RLIMIT_DATA, (memory, self._usual_memory[1]))
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, self._most_memory))
         os.pwrite(self._marker, index.to_bytes(8, signed=True), 0)
         # Processor time, so that a busy machine gives the same rows as an idle one.
         signal.setitimer(signal.ITIMER_PROF, seconds)
@@ -55,7 +58,7 @@ class Guard:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is MemoryError:
             os.abort()
-        self._mark(_NO_INPUT, 0, self._usual_memory[0])
+        self._mark(_NO_INPUT, 0, self._usual_memory)
 
 
 class _Child:
@@ -122,7 +125,8 @@ def guarded(function: Callable[..., T], *arguments: object) -> T:
         try:
             result, error = child.call((function, arguments, fatal))
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            reading, status = child.close(), child.process.wait()
+            reading = child.close()
+            status = child.process.wait()
             if -status in _INPUT_FAULTS and reading != _NO_INPUT:
                 fatal.add(reading)
             else:
@@ -138,6 +142,7 @@ def guarded(function: Callable[..., T], *arguments: object) -> T:
 
 @atexit.register
 def release_children() -> None:
+    """Ends the children that wait for another call."""
     idle = []
     with suppress(queue.Empty):
         while True:
@@ -160,6 +165,7 @@ def _for_the_parent(error: Exception) -> Exception:
 
 
 def serve() -> None:
+    """A child's whole life: it answers calls on standard input until that closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "wb")

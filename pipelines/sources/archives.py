@@ -19,6 +19,7 @@ from pipelines.sources.corpora.tables import TABLE_FILE
 from schemas.errors import SheError
 from schemas.io.files import atomic_folder
 
+# project-1.2.tar.gz
 ARCHIVE = re.compile(r"\.(zip|whl|jar|tar|tgz|tbz2|txz|crate|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 MAX_DEPTH = 100
 _BLOCK_BYTES = 4096
@@ -43,6 +44,7 @@ def stays_inside(path: PurePosixPath) -> bool:
 
 
 def is_worth_copying(path: PurePosixPath) -> bool:
+    """Whether reading a source would ever open this file."""
     if not stays_inside(path) or "__MACOSX" in path.parts:
         return False
     if ".git" in path.parts:
@@ -74,8 +76,10 @@ def _members(archive: Path) -> Iterator[_Member]:
 
 
 def _unpack_members(archive: Path, folder: Path) -> None:
-    packed, unpacked = archive.stat().st_size, 0
-    room, made = shutil.disk_usage(folder).free // 2, {PurePosixPath()}
+    packed_bytes = archive.stat().st_size
+    unpacked_bytes = 0
+    room = shutil.disk_usage(folder).free // 2
+    made = {PurePosixPath()}
     for name, size, open_member in _members(archive):
         path = PurePosixPath(name)
         if len(path.parts) > MAX_DEPTH:
@@ -88,8 +92,11 @@ def _unpack_members(archive: Path, folder: Path) -> None:
         made |= new_folders
         # Every file and folder costs a block of the disk, however small it is.
         cost = _BLOCK_BYTES * (len(new_folders) + size // _BLOCK_BYTES + 1)
-        require_modest(archive, packed, unpacked := unpacked + cost)
-        if (room := room - cost * bool(is_copied or new_folders)) < 0:
+        unpacked_bytes += cost
+        require_modest(archive, packed_bytes, unpacked_bytes)
+        if is_copied or new_folders:
+            room -= cost
+        if room < 0:
             raise SheError(f"{archive.name} would take over half of the free space in {folder.parent}. Free some.")
         if new_folders:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)

@@ -123,46 +123,71 @@ def _require_fetched(pointers: list[Found]) -> None:
             raise SheError(f"{file.name} is only a Git LFS pointer. Run `git lfs pull` in a clone, and name that.")
 
 
+class _Holdings(NamedTuple):
+    # With whatever is skipped.
+    code: list[Found]
+    layouts: dict[published.Layout, list[Path]]
+    table_files: list[Path]
+
+
+def _holdings(location: Location, settings: DataSettings) -> _Holdings:
+    """What is to be read at a location. It is a corpus if it has layouts or tables, and otherwise code."""
+    code: list[Found] = []
+    data: list[Path] = []
+    for found in _found_at(location, settings):
+        if found.reason or language_of_file(found.path):
+            code.append(found)
+        else:
+            data.append(Path(found.location))
+    data.sort()
+    layouts = published.recognise([file for file in data if published.PUBLISHED_FILE.search(file.name)])
+    table_files = [] if layouts else [file for file in data if tables.TABLE_FILE.search(file.name)]
+
+    readable = [found.location for found in code if not found.reason]
+    if readable:
+        # A download has a few scripts beside its corpus, and a repository has a few fixtures beside its code.
+        table_files = [file for file in table_files if _is_codesearchnet(file, settings)]
+        corpus_files = [*table_files, *itertools.chain(*layouts.values())]
+        if not corpus_files or _size(corpus_files) < _size(readable):
+            return _Holdings(code, {}, [])
+    elif not location.is_named_file:
+        table_files = [file for file in table_files if _holds_code(file, settings)]
+    _require_fetched(_lfs_pointers(code))
+    return _Holdings(code, layouts, table_files)
+
+
+def _lfs_pointers(files: list[Found]) -> list[Found]:
+    return [found for found in files if found.reason == Reason.LFS_POINTER]
+
+
+def _without_other_languages(files: list[Found], wanted: str) -> Iterator[Found]:
+    name = language_named(wanted).name
+    for found in files:
+        language = language_of_file(found.path)
+        if language is None or language.name == name:
+            yield found
+
+
 def _recognise(location: Location, settings: DataSettings, waiting: list[_Table]) -> Iterator[Contents]:
     """Its tables are added to `waiting`."""
 
     def record(layout: str) -> SourceRecord:
         return {"source": location.source, "layout": layout, "revision": location.revision}
 
-    found = list(_found_at(location, settings))
-    code = [each for each in found if each.reason or language_of_file(each.path)]
-    others = sorted(Path(each.location) for each in found if not (each.reason or language_of_file(each.path)))
-    layouts = published.recognise([file for file in others if published.PUBLISHED_FILE.search(file.name)])
-    table_files = [] if layouts else [file for file in others if tables.TABLE_FILE.search(file.name)]
-    readable = [each.location for each in code if not each.reason]
-    if readable:
-        # A download has a few scripts beside its corpus, and a repository has a few fixtures beside its code.
-        table_files = [file for file in table_files if _is_codesearchnet(file, settings)]
-        corpus_files = [*table_files, *itertools.chain(*layouts.values())]
-        if corpus_files and _size(corpus_files) < _size(readable):
-            layouts, table_files = {}, []
-    elif not location.is_named_file:
-        table_files = [file for file in table_files if _holds_code(file, settings)]
-    pointers = [each for each in code if each.reason == Reason.LFS_POINTER]
-    if layouts or table_files or not readable:
-        _require_fetched(pointers)
-
-    def name(file: Path) -> str:
-        return file.relative_to(location.root).as_posix()
-
+    code, layouts, table_files = _holdings(location, settings)
     for layout, files in layouts.items():
         if layout.read:
-            yield Contents(record(layout.name), tables={name(file): layout.read(file) for file in files})
+            by_name = {file.relative_to(location.root).as_posix(): layout.read(file) for file in files}
+            yield Contents(record(layout.name), tables=dict(by_name))
         else:
             yield Contents(record(layout.name), unjoined=files)
     if table_files:
-        contents = Contents(record("table"), files=pointers)
+        contents = Contents(record("table"), files=_lfs_pointers(code))
         waiting.extend(_Table(contents, location, file) for file in table_files)
         yield contents
     if not (layouts or table_files):
         if settings.language:
-            wanted = language_named(settings.language).name
-            code = [each for each in code if (of := language_of_file(each.path)) is None or of.name == wanted]
+            code = list(_without_other_languages(code, settings.language))
         yield Contents(record("code"), files=code)
 
 
@@ -198,6 +223,7 @@ def _warn_of_code_in_splits(contents: list[Contents]) -> None:
 
 
 def _join(contents: list[Contents]) -> list[Contents]:
+    """Gives NeuralCodeSum's Python rows their code from code-docstring-corpus, which is then read no further."""
     waiting = [each for each in contents if each.unjoined]
     if not waiting:
         return contents
@@ -209,12 +235,14 @@ def _join(contents: list[Contents]) -> list[Contents]:
         )
     corpus = itertools.chain(*(table for each in corpora for table in each.tables.values()))
     files = [file for each in waiting for file in each.unjoined]
-    tally = waiting[0].record["join"] = {"rows": 0, "matched": 0}
+    tally = {"rows": 0, "matched": 0}
+    waiting[0].record["join"] = tally
 
     def counted() -> Iterator[Record]:
         for record in published.join_python_benchmark(files, corpus):
             tally["rows"] += 1
-            tally["matched"] += record.reason != Reason.NO_MATCHING_CODE
+            if record.reason != Reason.NO_MATCHING_CODE:
+                tally["matched"] += 1
             yield record
 
     waiting[0].tables = {"code.original": counted()}

@@ -13,10 +13,12 @@ from pipelines.sources.patterns import exclusions
 from pipelines.sources.repositories import Rules, printable, rules_around, rules_of
 from schemas.io.files import WORKSPACE_MARKER
 
+# node_modules, site-packages, third_party
 _VENDORED = re.compile(
     r"node_modules|bower_components|(site|dist)-packages|_?vendor(ed)?|(third|3rd)[-_]?party|\.(tox|nox|eggs|yarn)",
     re.IGNORECASE,
 )
+# app.min.js, parcel_pb2.py, Form.Designer.cs
 _GENERATED = re.compile(
     r"([.-](min|bundle)\.m?js|_pb2(_grpc)?\.py|\.pb\.(go|cc|h)|\.(g|designer|generated)\.cs)$", re.I
 )

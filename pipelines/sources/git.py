@@ -23,6 +23,8 @@ _GIT_URL = re.compile(
         (?:[@\#](?P<revision>[^-].*))?""",
     re.VERBOSE,
 )
+# The start of https://host/a/b or git@host:a/b
+_HOST = re.compile(r"^(\w+://[^/]*|[^/:]*:)")
 # 1a2b3c4
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 # Receiving objects:  40% (2/5)
@@ -45,8 +47,9 @@ def split_git_url(source: str) -> tuple[str, str] | None:
 
 
 def repository_name(url: str) -> str:
-    path = re.sub(r"^(\w+://[^/]*|[^/:]*:)", "", url).strip("/").removesuffix(".git")
-    return "/".join(path.split("/")[-1 if url.startswith("file:") else -2 :])
+    """`OWNER/NAME`, or for a repository on this machine, `NAME`."""
+    names = _HOST.sub("", url).strip("/").removesuffix(".git").split("/")
+    return names[-1] if url.startswith("file:") else "/".join(names[-2:])
 
 
 def _environment(config: dict[str, str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from pipelines.sources.archives import ARCHIVE, unpack
 from pipelines.sources.downloads import download, fixed_part
 from pipelines.sources.hub import HUB_SOURCE
 from schemas.errors import SheError
-from schemas.io.files import digest
+from schemas.io.files import code_digest, digest
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def resolved(source: str) -> str:
     """The source in a form that means the same from any folder. A local one must exist."""
     if is_remote(source):
         return source
-    _matches(source := os.path.expanduser(source))
+    source = os.path.expanduser(source)
+    _matches(source)
     return str(Path(source).resolve())
 
 
@@ -64,14 +65,16 @@ def public_name(source: str) -> str:
 def _unpacked(source: str, archive: Path, address: str, downloads: Path) -> Location:
     with archive.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    # The last part changes whenever we come to copy more of an archive.
-    root = downloads / f"unpacked-{digest(str(archive))}" / f"{checksum[:16]}-2"
+    # Our own code decides which of its files are unpacked.
+    unpacking = code_digest("pipelines.sources.archives", "pipelines.sources.corpora", "pipelines.languages")
+    root = downloads / f"unpacked-{digest(str(archive))}" / digest(checksum, unpacking)
     if not root.exists():
         shutil.rmtree(root.parent, ignore_errors=True)  # What the archive held before.
         unpack(archive, root)
     address = ARCHIVE.sub("", address)
     # The top folder of a release names its version, which would change every path.
-    if len(top := list(root.iterdir())) == 1 and top[0].is_dir():
+    top = list(root.iterdir())
+    if len(top) == 1 and top[0].is_dir():
         root = top[0]
         address += f"/{root.name}"
     return Location(

@@ -17,7 +17,8 @@ def require_modest(packed: Path, packed_bytes: int, unpacked_bytes: int) -> None
 class BoundedGzip(gzip.GzipFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._path, self._packed_bytes = path, path.stat().st_size
+        self._path = path
+        self._packed_bytes = path.stat().st_size
 
     def read1(self, size: int = -1) -> bytes:
         require_modest(self._path, self._packed_bytes, self.tell())

@@ -13,9 +13,15 @@ from pipelines.sources.corpora.split_names import split_in
 from pipelines.sources.corpora.tables import open_text
 from schemas.errors import SheError
 
+# test.token.code, javadoc.original, data_ps.declbodies.train
 PUBLISHED_FILE = re.compile(
     r"\.token\.(code|nl)$|^(code|javadoc)\.original$|data_ps\.(declbodies|descriptions|metadata)\."
 )
+
+# The spaces inside `> > >`, `> > =` and `< <`
+_SPACE_IN_SHIFT = re.compile(r"(?<=>) (?=>)|(?<=> >) (?==)|(?<=<) (?=<)")
+# The start of ` DCSP  DCSP return x`
+_ESCAPED_INDENT = re.compile(r"( *DCSP)* *")
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -27,9 +33,13 @@ def _lines(path: Path) -> Iterator[str]:
         raise SheError(f"Cannot read {path}: {error}") from error
 
 
+def _last_filled_line(path: Path) -> int:
+    return max((number for number, line in enumerate(_lines(path), 1) if line.strip()), default=0)
+
+
 def _parallel(*paths: Path) -> Iterator[tuple[str, ...]]:
     """Aligned lines. Blank lines at the end of a file are not rows."""
-    counts = [max((n for n, line in enumerate(_lines(path), 1) if line.strip()), default=0) for path in paths]
+    counts = [_last_filled_line(path) for path in paths]
     for path, count in zip(paths, counts, strict=True):
         if count != counts[0]:
             raise SheError(f"{paths[0]} has {counts[0]} lines but {path} has {count}. They must match line for line.")
@@ -40,14 +50,15 @@ def _parallel(*paths: Path) -> Iterator[tuple[str, ...]]:
 
 def _java(code: str, summary: str, repo: str, split: str) -> Record:
     # Closing generics parse either way, but a shift operator must be whole.
-    code = re.sub(r"(?<=>) (?=>)|(?<=> >) (?==)|(?<=<) (?=<)", "", code)
-    return Record(code, summary, summary, "java", repo, split=split)
+    code = _SPACE_IN_SHIFT.sub("", code)
+    return Record(code, comment=summary, reference=summary, language="java", repo=repo, split=split)
 
 
 def read_tl_codesum(file: Path) -> Iterator[Record]:
     summaries = file.with_suffix(".nl")
     for code_line, summary_line in _parallel(file, summaries):
-        (code_id, _, code), (summary_id, _, summary) = code_line.partition("\t"), summary_line.partition("\t")
+        code_id, _, code = code_line.partition("\t")
+        summary_id, _, summary = summary_line.partition("\t")
         if code_id != summary_id:
             raise SheError(f"{file} has id {code_id[:20]} where {summaries} has {summary_id[:20]}. They must match.")
         yield _java(code, summary, "tl-codesum", split_in(file.name))
@@ -56,27 +67,40 @@ def read_tl_codesum(file: Path) -> Iterator[Record]:
 def _unescaped(line: str) -> str:
     lines = []
     for text in line.split("DCNL"):
-        indent = re.match(r"( *DCSP)* *", text)
+        indent = _ESCAPED_INDENT.match(text)
         assert indent is not None
         rest = text[indent.end() :].replace(" DCSP ", " ").replace(" DCTB ", "\t")
         lines.append("    " * indent[0].count("DCSP") + rest.rstrip())
     return re.sub("DCQ[TS]", "", "\n".join(lines))
 
 
-def read_docstring_corpus(file: Path) -> Iterator[Record]:
-    descriptions, metadata = (file.with_name(file.name.replace("declbodies", x)) for x in ("descriptions", "metadata"))
-    descriptions, metadata = (_either_compression(path) for path in (descriptions, metadata))
-    for code, description, *place in _parallel(file, descriptions, *filter(Path.exists, [metadata])):
-        # A place reads `github/OWNER/NAME/PATH LINE`.
-        parts = place[0].rpartition(" ")[0].split("/", 3) if place else []
-        repo, path = ("/".join(parts[1:3]), parts[3]) if len(parts) == 4 else ("code-docstring-corpus", "")
-        text = _unescaped(description.strip().removeprefix("'").removesuffix("'")).replace("\\'", "'")
-        yield Record(_unescaped(code), text, "", "python", repo, path, split=split_in(file.name))
-
-
-def _either_compression(path: Path) -> Path:
+def _companion(file: Path, kind: str) -> Path:
+    """The file of this kind beside the code, whether or not it is gzipped alike."""
+    path = file.with_name(file.name.replace("declbodies", kind))
     other = path.with_suffix("") if path.suffix == ".gz" else path.with_name(f"{path.name}.gz")
     return other if other.exists() and not path.exists() else path
+
+
+def _repository_and_path(place: str) -> tuple[str, str]:
+    """A place reads `github/OWNER/NAME/PATH LINE`."""
+    parts = place.rpartition(" ")[0].split("/", 3)
+    if len(parts) < 4:
+        return "code-docstring-corpus", ""
+    _, owner, name, path = parts
+    return f"{owner}/{name}", path
+
+
+def read_docstring_corpus(file: Path) -> Iterator[Record]:
+    files = [file, _companion(file, "descriptions")]
+    metadata = _companion(file, "metadata")
+    if metadata.exists():
+        files.append(metadata)
+    split = split_in(file.name)
+    for code, description, *place in _parallel(*files):
+        repo, path = _repository_and_path(place[0] if place else "")
+        unquoted = description.strip().removeprefix("'").removesuffix("'")
+        comment = _unescaped(unquoted).replace("\\'", "'")
+        yield Record(_unescaped(code), comment, language="python", repo=repo, path=path, split=split)
 
 
 def _neuralcodesum_rows(file: Path) -> Iterator[tuple[str, ...]]:
@@ -97,7 +121,8 @@ def join_python_benchmark(files: list[Path], corpus: Iterable[Record]) -> Iterat
     wanted = {_letters_and_digits(code) for file in files for code, _ in _neuralcodesum_rows(file)}
     found: dict[int, Record] = {}
     for record in corpus:
-        if (key := _letters_and_digits(record.code)) in wanted:
+        key = _letters_and_digits(record.code)
+        if key in wanted:
             found.setdefault(key, record)
     unmatched = Record(repo="neuralcodesum", reason=Reason.NO_MATCHING_CODE)
     for file in files:

@@ -24,6 +24,7 @@ from pipelines.sources.corpora.split_names import split_of_cell
 from schemas.errors import SheError
 from schemas.settings import DataSettings
 
+# pairs.jsonl.gz, pairs.tsv, part-0.parquet
 TABLE_FILE = re.compile(r"\.(((nd)?jsonl?|[ct]sv)(\.gz)?|parquet)$", re.IGNORECASE)
 
 _COLUMNS = {
@@ -54,6 +55,7 @@ def open_text(path: Path, errors: str = "strict", newline: str = "\n") -> IO[str
 
 @lru_cache(maxsize=1000)
 def _plain(column: object) -> str:
+    """`File Path` gives `file_path`."""
     return re.sub(r"[\s-]+", "_", str(column).strip().lower())
 
 
@@ -73,6 +75,12 @@ def _json_rows(path: Path) -> Iterator[Row]:
             yield row if isinstance(row, dict) else None
 
 
+def _csv_row(header: list[str], cells: list[str]) -> Row:
+    if any(cells[len(header) :]):
+        return None
+    return dict(itertools.zip_longest(header, cells[: len(header)]))
+
+
 def _csv_rows(path: Path, code_columns: Iterable[str]) -> Iterator[Row]:
     """The header is the first line that names the code column under one of the usual separators."""
     csv.field_size_limit(2**31 - 1)
@@ -81,12 +89,12 @@ def _csv_rows(path: Path, code_columns: Iterable[str]) -> Iterator[Row]:
             headers = {separator: next(csv.reader([line], delimiter=separator), []) for separator in ",;\t|"}
             separator, header = max(headers.items(), key=lambda option: len(option[1]))
             if set(map(_plain, header)) & set(code_columns):
-                for cells in csv.reader(file, delimiter=separator):
-                    if any(map(str.strip, cells)):
-                        fits = not any(cells[len(header) :])
-                        yield dict(itertools.zip_longest(header, cells[: len(header)])) if fits else None
-                return
-    raise SheError(f"{path.name} has no header with a column of code. Name it with --code-column.")
+                break
+        else:
+            raise SheError(f"{path.name} has no header with a column of code. Name it with --code-column.")
+        for cells in csv.reader(file, delimiter=separator):
+            if any(map(str.strip, cells)):
+                yield _csv_row(header, cells)
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
@@ -150,7 +158,9 @@ def column_names(columns: Collection[str], origin: str, settings: DataSettings) 
 
 
 def _text(cell: object) -> str:
-    text = "" if cell is None else " ".join(map(str, cell)) if isinstance(cell, list) else str(cell)
+    if cell is None:
+        return ""
+    text = " ".join(map(str, cell)) if isinstance(cell, list) else str(cell)
     # JSON can spell half of a surrogate pair, which is no character.
     return text if text.isascii() else text.encode(errors="replace").decode()
 
