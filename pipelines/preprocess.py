@@ -26,7 +26,8 @@ from pipelines.sources.locations import public_name
 from schemas.dataset import MANIFEST, SPLITS, Counts, Dataset, Manifest, SourceRecord
 from schemas.errors import SheError
 from schemas.graph import EDGE_TYPES, NODE_TYPES
-from schemas.io.files import FORMAT_VERSION, atomic_folder, code_digest, digest, write_record, write_text
+from schemas.io.code_digest import code_digest
+from schemas.io.files import FORMAT_VERSION, atomic_folder, digest, write_record, write_text
 from schemas.settings import DataSettings
 
 log = logging.getLogger("she")

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flows.describing.files import Selection
-from flows.describing.graphs import graph_of_columns
 from flows.describing.parsing import Portion, parsed
 from flows.jobs.calibrate import usage_of
 from flows.jobs.storage.series import find_run
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
-from flows.reports.graph_drawing import Graph
 from pipelines.annotating.functions import Source
 from schemas.errors import SheError
+from schemas.graph import Graph, graph_of_columns
 from schemas.settings import SearchSettings, Settings, flatten, require_free_after_training
 from she_model.hardware import Hardware, choose_hardware, detect_hardware
 from she_model.inference.profile import USAGE, Usage

@@ -1,7 +1,5 @@
 from pathlib import Path
-from typing import Any
 
-from flows.reports.graph_drawing import Graph
 from pipelines.dataset.work_items import read_file
 from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import language_named, language_of_file
@@ -10,18 +8,7 @@ from pipelines.parsing.recovery import parse_file
 from pipelines.parsing.rows import decode_source, function_columns, to_arrow
 from pipelines.rejection import Rejected
 from schemas.errors import SheError
-from schemas.graph import EDGE_TYPES, NODE_TYPES
-
-
-def graph_of_columns(row: dict[str, Any]) -> Graph:
-    nodes = zip(row["node_values"], row["node_types"], row["node_kinds"], row["parents"], strict=True)
-    edges = zip(row["edge_src"], row["edge_dst"], row["edge_type"], strict=True)
-    return {
-        "name": row["name"],
-        "code": row["code"],
-        "nodes": [{"value": v, "type": NODE_TYPES[t], "kind": kind, "parent": up} for v, t, kind, up in nodes],
-        "edges": [{"source": source, "target": target, "type": EDGE_TYPES[t]} for source, target, t in edges],
-    }
+from schemas.graph import Graph, graph_of_columns
 
 
 def _graph_in_file(guard: Guard, path: Path, wanted: str | None, language_name: str | None) -> Graph:

@@ -98,6 +98,7 @@ def consider_promotion(run: Run) -> Decision:
             record["decisions"][run.id] = decision
             series.save(record)
             log.info("%s: %s", decision["outcome"].capitalize(), decision["reason"])
+        run.save_decision(record["decisions"][run.id])
     return record["decisions"][run.id]
 
 

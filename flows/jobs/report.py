@@ -8,11 +8,11 @@ from flows.jobs.keys.code_keys import reporting_code
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.contents import Report
-from flows.reports.graph_drawing import Graph
 from flows.reports.markdown import report_markdown
 from flows.reports.pages import index_page, report_page
 from flows.reports.repeat import how_to_repeat
 from flows.reports.spreadsheet import to_csv
+from schemas.graph import Graph
 from schemas.io.files import digest, remove_leftovers, write_record, write_text
 from schemas.runs import Decision, Metrics
 from schemas.settings_file import to_toml

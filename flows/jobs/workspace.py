@@ -192,7 +192,8 @@ class Run:
 
     def save_decision(self, decision: Decision) -> None:
         """Keeps a copy of the series' decision on this run, which goes wherever the run is published."""
-        write_record(self.promotion_path, {"format_version": FORMAT_VERSION, **decision})
+        if not self.promotion_path.exists():  # It is decided only once.
+            write_record(self.promotion_path, {"format_version": FORMAT_VERSION, **decision})
 
 
 class Workspace:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from flows.reports.graph_drawing import Graph
 from flows.reports.wording import clusters_in_words
+from schemas.graph import Graph
 from schemas.io.progress import clock
 from schemas.runs import Cut, Decision, Metrics, RunRecord, TrainingRecord
 

@@ -3,30 +3,8 @@
 import json
 import re
 from html import escape
-from typing import TypedDict
 
-from schemas.graph import FIRST_TERMINAL, NODE_TYPES
-
-
-class GraphNode(TypedDict):
-    value: str
-    type: str
-    kind: str
-    parent: int
-
-
-class GraphEdge(TypedDict):
-    source: int
-    target: int
-    type: str
-
-
-class Graph(TypedDict):
-    name: str
-    code: str
-    nodes: list[GraphNode]
-    edges: list[GraphEdge]
-
+from schemas.graph import FIRST_TERMINAL, NODE_TYPES, Graph, GraphNode
 
 _EDGE_STYLES = {"default": ("#7b8794", "solid"), "NextNode": ("#0e8a6a", "dotted"), "SameToken": ("#c2571a", "dashed")}
 _DASHES = {"solid": "none", "dotted": "2 2", "dashed": "5 3"}

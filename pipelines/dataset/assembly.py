@@ -14,7 +14,8 @@ from pipelines.dataset.shards import SHARD_ROWS, ShardOrder
 from pipelines.parsing.duplicate_keys import KEY_VERSION
 from schemas.dataset import SPLITS, Counts, SplitRecord
 from schemas.graph import EDGE_TYPES, MAX_NODES, NODE_TYPES
-from schemas.io.files import code_digest, digest
+from schemas.io.code_digest import code_digest
+from schemas.io.files import digest
 from schemas.io.parquet import WRITING
 
 _ROWS_AT_ONCE = 100_000

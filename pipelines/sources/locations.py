@@ -13,7 +13,8 @@ from pipelines.sources.archives import ARCHIVE, unpack
 from pipelines.sources.downloads import download, fixed_part
 from pipelines.sources.hub import HUB_SOURCE
 from schemas.errors import SheError
-from schemas.io.files import code_digest, digest
+from schemas.io.code_digest import code_digest
+from schemas.io.files import digest
 
 
 @dataclass(frozen=True)

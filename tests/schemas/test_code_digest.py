@@ -2,7 +2,7 @@
 
 import pytest
 
-from schemas.io.files import code_digest
+from schemas.io.code_digest import code_digest
 from tests.support import write_files
 
 SOURCE = '''"""A module."""

@@ -5,7 +5,8 @@ Packages are named whole and the exceptions one by one, so that a new module cou
 
 import importlib.metadata
 
-from schemas.io.files import code_digest, digest
+from schemas.io.code_digest import code_digest
+from schemas.io.files import digest
 
 # These store, word or look up things. What they look up is keyed by its value.
 _PLUMBING = [
