@@ -30,5 +30,5 @@ print(f"| Setting | {' | '.join(f'`{name}`' for name in PRESETS)} | Meaning |")
 print("|---" * (len(PRESETS) + 2) + "|")
 for key, field in FIELDS.items():
     values = " | ".join(shown(key, preset) for preset in PRESETS.values())
-    choices = f" One of: {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
-    print(f"| `{key}` | {values} | {field.metadata['doc']}{choices} |")
+    choices = f" One of: {', '.join(field.choices)}." if field.choices else ""
+    print(f"| `{key}` | {values} | {field.doc}{choices} |")

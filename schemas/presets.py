@@ -1,10 +1,12 @@
+"""The named sets of settings that a run starts from."""
+
 import functools
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-from schemas.baselines import PLAIN_AND_SMALL, PUBLISHED, SMALL
 from schemas.errors import SheError
+from schemas.families import family_named
 from schemas.settings import FITTABLE, FITTED_TRAINING, ModelSettings, Settings, flatten
 
 log = logging.getLogger("she")
@@ -60,13 +62,12 @@ DEFAULT_PRESET = "quick"
 
 
 def preset(name: str, model: str = "she") -> Settings:
-    """A baseline has its published size under `paper`, and a small one under the others."""
+    """The preset for this model. A baseline has its published size under `paper`, and a small one under the others."""
     if name not in PRESETS:
         raise SheError(f"Unknown preset {name}. Choose from {', '.join(PRESETS)}.")
-    if model not in PUBLISHED:
-        return PRESETS[name].updated({"model.name": model})
-    changes = PUBLISHED[model] if name == "paper" else PLAIN_AND_SMALL | SMALL[model]
-    return PRESETS[name].updated(changes | {"model.name": model})
+    family = family_named(model)
+    changes = family.paper_changes if name == "paper" else family.changes
+    return PRESETS[name].updated({**changes, "model.name": model})
 
 
 @functools.cache  # A job asks for its settings many times, and one warning is enough.

@@ -1,38 +1,75 @@
-"""Every setting, with its meaning and its limits. The defaults are the `paper` preset."""
+"""Every setting, with its meaning and its limits. The defaults are the `paper` preset.
+
+The sections are pydantic's dataclasses, which check their values. `dataclasses.asdict` gives one as a dict.
+"""
 
 import difflib
-import math
 from collections.abc import Iterable, Mapping
-from dataclasses import Field, asdict, dataclass, field, fields, replace
-from typing import Any, TypeVar
+from dataclasses import asdict, fields, replace
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
-from schemas.baselines import PUBLISHED, RECURRENT, TRAINED_IN_PHASES
+from pydantic import BeforeValidator, Field, StrictStr, ValidationError
+from pydantic.dataclasses import dataclass
+from pydantic.fields import FieldInfo
+
 from schemas.errors import SheError
+from schemas.families import FAMILIES, Family, family_named
 
 T = TypeVar("T")
 
-ORDERS = ("pre-order", "post-order", "breadth-first")
+Order = Literal["pre-order", "post-order", "breadth-first"]
+ORDERS: tuple[Order, ...] = get_args(Order)
 # What `train.fitted` can name.
-FITTED_SHAPE = tuple(
-    f"model.{name}" for name in ("width", "heads", "head_size", "feed_forward", "aggregation_layers", "decoder_layers")
+FITTED_SHAPE = (
+    "model.width",
+    "model.heads",
+    "model.head_size",
+    "model.feed_forward",
+    "model.aggregation_layers",
+    "model.decoder_layers",
 )
 FITTED_TRAINING = (
-    *(f"model.{name}" for name in ("dropout", "word_dropout", "similar_dropout", "min_count")),
-    *(f"model.{name}" for name in ("similar", "similar_words", "max_nodes")),
-    *(f"train.{name}" for name in ("weight_decay", "batch_nodes")),
+    "model.dropout",
+    "model.word_dropout",
+    "model.similar_dropout",
+    "model.min_count",
+    "model.similar",
+    "model.similar_words",
+    "model.max_nodes",
+    "train.weight_decay",
+    "train.batch_nodes",
 )
 FITTABLE = (*FITTED_SHAPE, *FITTED_TRAINING, "train.learning_rate")
+# These change what a model is given to read, so a family that would ignore them refuses them.
+_INPUT_SETTINGS = ("similar", "identifiers", "class_name", "copy_runs", "order")
 
 
-def setting(default: T, doc: str, *, least: float = 0, below: float = math.inf, choices: tuple[str, ...] = ()) -> T:
-    return field(default=default, metadata={"doc": doc, "least": least, "below": below, "choices": choices})
+def _as_tuple(value: object) -> tuple[object, ...]:
+    """One text may stand for a list of it, as in `--set data.exclude=docs/*`."""
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+Texts = Annotated[tuple[StrictStr, ...], BeforeValidator(_as_tuple)]
+
+
+def setting(default: T, doc: str, *, least: float = 0, below: float | None = None) -> T:
+    """A field of a section. A number has limits, and no value is converted from another type, such as "1" to 1."""
+    checks: dict[str, Any] = {}
+    if type(default) in (bool, int, float):
+        checks["strict"] = True
+    if type(default) in (int, float):
+        checks |= {"ge": least, "lt": below}
+    if type(default) is float:
+        checks["allow_inf_nan"] = False
+    declared: T = Field(default, description=doc, **checks)
+    return declared
 
 
 @dataclass(frozen=True)
 class DataSettings:
     language: str = setting("", "The language of rows that don't name theirs. In a folder, the only language to read.")
-    exclude: tuple[str, ...] = setting((), "Patterns to skip, in the syntax of `.gitignore`.")
-    exclude_corpus: tuple[str, ...] = setting((), "Sources whose repositories and duplicates are dropped.")
+    exclude: Texts = setting((), "Patterns to skip, in the syntax of `.gitignore`.")
+    exclude_corpus: Texts = setting((), "Sources whose repositories and duplicates are dropped.")
     code_column: str = setting("", "The column of a table that holds the code.")
     summary_column: str = setting("", "The column that holds the comment. Without one, it is sought in the code.")
     language_column: str = setting("", "The column that holds the language.")
@@ -45,15 +82,13 @@ class DataSettings:
     max_summary_words: int = setting(0, "Most words in a summary. 0 is no limit.")
     min_code_tokens: int = setting(0, "Fewest tokens in a function.")
     max_code_tokens: int = setting(0, "Most tokens in a function. 0 is no limit.")
-    comment_languages: tuple[str, ...] = setting(
-        (), "The natural languages of summaries to keep, such as `en` or `zh`."
-    )
+    comment_languages: Texts = setting((), "The natural languages of summaries to keep, such as `en` or `zh`.")
     max_rows_per_repo: int = setting(0, "Most functions from one repository. 0 is no limit.")
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    name: str = setting("she", "SHE, or a baseline.", choices=("she", *PUBLISHED))
+    name: str = setting("she", "SHE, or a baseline.")
     width: int = setting(512, "Size of an embedding and of each layer's output.", least=2, below=100_000)
     heads: int = setting(8, "Heads of every attention, SGAT too.", least=1, below=10_000)
     head_size: int = setting(64, "Size of one head.", least=1, below=10_000)
@@ -68,7 +103,7 @@ class ModelSettings:
     pre_norm: bool = setting(False, "Normalise the input of each block instead of its output.")
     tie_embeddings: bool = setting(False, "Generate words with the matrix that embeds them.")
     max_nodes: int = setting(400, "Nodes of a graph that the model reads.", least=1, below=401)
-    order: str = setting("pre-order", "Of the nodes, for SHE and SiT.", choices=ORDERS)
+    order: Order = setting("pre-order", "Of the nodes, for SHE and SiT.")
     summary_words: int = setting(30_000, "Most words that the model can generate without copying.", least=1)
     code_words: int = setting(50_000, "Most node values that get an embedding.", least=1)
     min_count: int = setting(2, "Training functions in which a word must occur to enter the vocabulary.", least=1)
@@ -84,38 +119,34 @@ class ModelSettings:
     word_dropout: float = setting(0.0, "Share of words that training hides behind the unknown word.", below=1)
 
     @property
+    def family(self) -> Family:
+        return family_named(self.name)
+
+    @property
     def has_context(self) -> bool:
         """Whether nodes are added to the paper's graph. All nodes then carry marks."""
         return bool(self.similar or self.identifiers or self.class_name)
 
     def unused(self) -> list[str]:
         """The names of the settings that make no difference to this model."""
-        names = []
+        used = {"name", *_INPUT_SETTINGS, *self.family.reads}
         if not self.similar:
-            names += ["similar_words", "similar_dropout"]
-        if self.name not in TRAINED_IN_PHASES:
-            names += ["pretraining"]
-        if self.name != "she":
-            names += ["graph_layers", "aggregation_layers"]
-        if self.name != "she" or not self.graph_layers:
-            names += ["node_types", "edge_types"]
-        if self.name in RECURRENT:
-            names += ["heads", "head_size", "feed_forward", "pre_norm", "tie_embeddings", "word_dropout"]
-        if self.name in ("code-nn", "api-code"):
-            names += ["sequence_layers"]
-        if self.name == "api-code":
-            names += ["decoder_layers"]
-        return names
+            used -= {"similar_words", "similar_dropout"}
+        if not self.graph_layers:
+            used -= {"node_types", "edge_types"}
+        return [each.name for each in fields(self) if each.name not in used]
 
     def check(self) -> None:
         """Refuses settings from which no model can be built."""
-        if (self.has_context or self.copy_runs) and self.name != "she":
-            raise SheError(
-                f'Only SHE takes added nodes and copy runs. In Python, begin from preset(NAME, "{self.name}").'
-            )
-        if self.order != "pre-order" and (self.has_context or self.name not in ("she", "sit")):
+        family = self.family
+        for name in ("similar", "identifiers", "class_name", "copy_runs"):
+            if getattr(self, name) and name not in family.reads:
+                raise SheError(
+                    f'Only SHE takes added nodes and copy runs. In Python, begin from preset(NAME, "{self.name}").'
+                )
+        if self.order != "pre-order" and (self.has_context or "order" not in family.reads):
             raise SheError("model.order is for SiT, and for SHE without model.similar, identifiers and class_name.")
-        if self.name != "she" and not self.sequence_layers:
+        if family.is_baseline and not self.sequence_layers:
             raise SheError("A baseline needs model.sequence_layers of at least 1.")
 
 
@@ -139,7 +170,7 @@ class TrainSettings:
     patience: int = setting(20, "Validations without a gain in BLEU before stopping. 0 never stops early.")
     warm_start: bool = setting(False, "Begin from the champion's weights.")
     start_from: str = setting("", "A run whose weights this one begins from.")
-    fitted: tuple[str, ...] = setting(
+    fitted: Texts = setting(
         (), "Settings to choose from the hardware, the corpus and the budget. One that you set leaves the list."
     )
     seed: int = setting(1, "Seed of the weights, the order of rows and dropout.", below=2**31)
@@ -164,9 +195,9 @@ class SearchSettings:
 
 @dataclass(frozen=True)
 class HardwareSettings:
-    device: str = setting("auto", "`auto` takes a GPU if there is one.", choices=("auto", "cpu", "cuda"))
-    precision: str = setting(
-        "auto", "`auto` takes what the device is fast at.", choices=("auto", "float32", "bfloat16", "float16")
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "`auto` takes a GPU if there is one.")
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
+        "auto", "`auto` takes what the device is fast at."
     )
 
 
@@ -191,70 +222,118 @@ class Settings:
 
     def require_trainable(self) -> None:
         """Refuses settings that a new run could not follow. A stored run that has them still opens."""
-        if self.train.muon and self.model.name in TRAINED_IN_PHASES:
+        if self.train.muon and self.model.family.has_phases:
             raise SheError(
                 f"Muon needs a gradient for every matrix at every step, and {self.model.name} trains in phases. "
                 "Set train.muon=false."
             )
-        if self.search.length_penalty != SearchSettings.length_penalty:
+        if self.search.length_penalty != SearchSettings().length_penalty:
             self.search.require_length_penalty_applies()
 
     def updated(self, changes: Mapping[str, Any]) -> "Settings":
-        """A copy with `changes`, whose keys are dotted or nested."""
-        sections = {section.name: getattr(self, section.name) for section in fields(self)}
-        for key, value in flatten(changes).items():
-            if key not in FIELDS:
-                by_name = [known for known in FIELDS if known.endswith(f".{key}")]
-                close = by_name or difflib.get_close_matches(key, FIELDS, n=1)
-                hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them all."
-                raise SheError(f"Unknown setting {key}. {hint}")
+        """A copy with `changes`, whose keys are dotted or nested. A setting that is changed is no longer fitted."""
+        changes = flatten(changes)
+        changes.setdefault("train.fitted", [key for key in self.train.fitted if key not in changes])
+        by_section: dict[str, dict[str, Any]] = {}
+        for key, value in changes.items():
+            _require_known(key)
             section, name = key.split(".")
-            sections[section] = replace(sections[section], **{name: _checked(key, value)})
-        if "train.fitted" not in flatten(changes):
-            unset = tuple(key for key in self.train.fitted if key not in flatten(changes))
-            sections["train"] = replace(sections["train"], fitted=unset)
-        settings = Settings(**sections)
-        if unfit := [key for key in settings.train.fitted if key not in FITTABLE]:
-            raise SheError(f"train.fitted cannot hold {unfit[0]}. It takes any of {', '.join(FITTABLE)}.")
-        settings.model.check()
-        if settings.search.min_words > settings.search.max_words:
-            raise SheError("search.min_words must not exceed search.max_words.")
+            by_section.setdefault(section, {})[name] = value
+
+        sections = {}
+        for section, values in by_section.items():
+            try:
+                sections[section] = replace(getattr(self, section), **values)
+            except ValidationError as error:
+                first = error.errors()[0]
+                key = f"{section}.{first['loc'][0]}"
+                raise SheError(f"{key} must be {FIELDS[key].wanted(first['type'])}, not {changes[key]!r}.") from None
+        settings = replace(self, **sections)
+        settings._check()
         return settings
 
+    def _check(self) -> None:
+        """Refuses values that are valid alone, but not together."""
+        for key in self.train.fitted:
+            if key not in FITTABLE:
+                raise SheError(f"train.fitted cannot hold {key}. It takes any of {', '.join(FITTABLE)}.")
+        self.model.check()
+        if self.search.min_words > self.search.max_words:
+            raise SheError("search.min_words must not exceed search.max_words.")
 
-FIELDS: dict[str, Field[Any]] = {
-    f"{section.name}.{entry.name}": entry
-    for section in fields(Settings)
-    for entry in fields(getattr(Settings, section.name))
+
+_TYPES_IN_WORDS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    tuple: "a list of text",
 }
+_RANGE_ERRORS = ("greater_than_equal", "less_than", "finite_number")
+
+
+class Setting(NamedTuple):
+    """What the manual, completion and error messages say of one setting."""
+
+    default: Any
+    doc: str
+    # Empty if it takes any value of its type.
+    choices: tuple[str, ...]
+    least: float | None
+    below: float | None
+
+    @classmethod
+    def of(cls, info: FieldInfo) -> "Setting":
+        return cls(
+            default=info.default,
+            doc=info.description or "",
+            choices=get_args(info.annotation) if get_origin(info.annotation) is Literal else (),
+            least=next((limit.ge for limit in info.metadata if hasattr(limit, "ge")), None),
+            below=next((limit.lt for limit in info.metadata if hasattr(limit, "lt")), None),
+        )
+
+    def wanted(self, error_type: str) -> str:
+        """What a value must be, in words, after pydantic has refused one with this type of error."""
+        if self.choices:
+            return f"one of {', '.join(self.choices)}"
+        if error_type not in _RANGE_ERRORS:
+            return _TYPES_IN_WORDS[type(self.default)]
+        if self.below is None:
+            return f"at least {self.least}"
+        return f"at least {self.least} and below {self.below}"
+
+
+# Every setting, by its dotted key.
+FIELDS: dict[str, Setting] = {
+    f"{section.name}.{name}": Setting.of(info)
+    for section in fields(Settings)
+    for name, info in getattr(Settings(), section.name).__pydantic_fields__.items()
+}
+FIELDS["model.name"] = FIELDS["model.name"]._replace(choices=tuple(FAMILIES))
+
+
+def _require_known(key: str) -> None:
+    if key in FIELDS:
+        return
+    by_name = [known for known in FIELDS if known.endswith(f".{key}")]
+    close = by_name or difflib.get_close_matches(key, FIELDS, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them all."
+    raise SheError(f"Unknown setting {key}. {hint}")
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A new dict with dotted keys: `{"search": {"beam": 2}}` gives `{"search.beam": 2}`."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat
 
 
 def require_free_after_training(keys: Iterable[str]) -> None:
-    if fixed := [key for key in keys if key in FIELDS and not key.startswith(("search.", "hardware."))]:
-        raise SheError(f"{fixed[0]} was fixed when the model was trained. Only search and hardware can change.")
-
-
-def _checked(key: str, value: Any) -> Any:
-    kind, limits = type(FIELDS[key].default), FIELDS[key].metadata
-    if kind is tuple:
-        items = value if isinstance(value, list | tuple) else [value]
-        if all(isinstance(item, str) for item in items):
-            return tuple(items)
-    elif kind is float and type(value) is int:
-        value = float(value)
-    if type(value) is not kind:
-        wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text", tuple: "a list of text"}
-        raise SheError(f"{key} must be {wanted[kind]}, not {value!r}.")
-    if limits["choices"] and value not in limits["choices"]:
-        raise SheError(f"{key} must be one of {', '.join(limits['choices'])}, not {value!r}.")
-    if kind in (int, float) and not limits["least"] <= value < limits["below"]:
-        upper = f" and below {limits['below']}" if limits["below"] < math.inf else ""
-        raise SheError(f"{key} must be at least {limits['least']}{upper}, not {value!r}.")
-    return value
+    """Refuses a change to any setting that a trained model depends on."""
+    for key in keys:
+        if key in FIELDS and not key.startswith(("search.", "hardware.")):
+            raise SheError(f"{key} was fixed when the model was trained. Only search and hardware can change.")

@@ -20,18 +20,26 @@ def read_config(path: Path) -> dict[str, Any]:
         raise SheError(f"{path} is not valid TOML in UTF-8: {error}.") from error
 
 
+def _parse_value(key: str, text: str) -> Any:
+    """The text as a TOML value, unless the setting takes text. What cannot be read is left for validation to name."""
+    kind = type(FIELDS[key].default) if key in FIELDS else str
+    if kind is str:
+        return text
+    literal = text.lower() if kind is bool else text
+    try:
+        return tomllib.loads(f"value = {literal}")["value"]
+    except ValueError:
+        return text
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The changes that `--set` was given, such as `search.beam=5`."""
     changes: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise SheError(f"--set takes key=value, as in search.beam=5, not {assignment}.")
-        kind = type(FIELDS[key].default) if key in FIELDS else str
-        try:
-            literal = text.lower() if kind is bool else text
-            changes[key] = text if kind is str else tomllib.loads(f"value = {literal}")["value"]
-        except ValueError:
-            changes[key] = text
+        changes[key] = _parse_value(key, text)
     return changes
 
 

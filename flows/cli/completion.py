@@ -15,7 +15,7 @@ _PATHS = dict.fromkeys(("FILE", "PATH", "SOURCE"), shtab.FILE) | dict.fromkeys((
 # The real parser has no choices for these, since it would have to import their tables.
 _WORDS = {
     "preset": list(PRESETS),
-    "model.name": list(FIELDS["model.name"].metadata["choices"]),
+    "model.name": list(FIELDS["model.name"].choices),
     "experiment": list(EXPERIMENTS),
     "set": list(FIELDS),
     "runner": ["FnApiRunner", "DaskRunner"],

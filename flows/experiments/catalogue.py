@@ -4,21 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from schemas.errors import SheError
+from schemas.families import FAMILIES
 from schemas.settings import ORDERS, ModelSettings
 
 # Changes to the settings, by the row's label.
 Variants = dict[str, dict[str, Any]]
 
-_BASELINES = {
-    "CODE-NN": "code-nn",
-    "DeepCom": "deepcom",
-    "Tree2Seq": "tree2seq",
-    "RL+Hybrid2Seq": "rl-hybrid2seq",
-    "API+CODE": "api-code",
-    "Dual Model": "dual",
-    "Transformer": "transformer",
-    "SiT": "sit",
-}
 _SHE_AND_SIT: Variants = {"SHE": {}, "SiT": {"model.name": "sit"}}
 
 
@@ -46,7 +37,9 @@ def _orders(_: ModelSettings) -> Variants:
 
 
 def _ablations(model: ModelSettings) -> Variants:
-    no_edges, no_nodes = {"model.edge_types": False}, {"model.node_types": False}
+    no_edges = {"model.edge_types": False}
+    no_nodes = {"model.node_types": False}
+    equal_depth = {"model.sequence_layers": model.sequence_layers + model.aggregation_layers}
     no_aggregation = {"model.aggregation_layers": 0}
     return {
         "SHE": {},
@@ -55,13 +48,13 @@ def _ablations(model: ModelSettings) -> Variants:
         "No-ET": no_edges,
         "No-NT": no_nodes,
         "No-AEL": no_aggregation,
-        "No-AEL, equal depth": no_aggregation
-        | {"model.sequence_layers": model.sequence_layers + model.aggregation_layers},
+        "No-AEL, equal depth": no_aggregation | equal_depth,
     }
 
 
 def _all_models(_: ModelSettings) -> Variants:
-    return {"SHE": {}} | {label: {"model.name": name} for label, name in _BASELINES.items()}
+    baselines = {family.label: {"model.name": family.name} for family in FAMILIES.values() if family.is_baseline}
+    return {"SHE": {}} | baselines
 
 
 EXPERIMENTS = {

@@ -9,9 +9,9 @@ from flows.experiments.catalogue import experiment_named
 from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
 from flows.jobs.workspace import Run, Workspace
-from schemas.baselines import PLAIN_AND_SMALL
 from schemas.dataset import MANIFEST, Dataset
 from schemas.errors import SheError
+from schemas.families import PLAIN_AND_SMALL
 from schemas.io.files import digest
 from schemas.presets import settings_of
 from schemas.settings import Settings, flatten

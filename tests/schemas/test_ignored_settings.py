@@ -65,7 +65,12 @@ def test_the_settings_that_are_called_unused_leave_the_weights_alone(name):
     changes = {}
     for key in settings.unused():
         value = getattr(settings, key)
-        changes[key] = not value if isinstance(value, bool) else value + 1
+        if isinstance(value, bool):
+            changes[key] = not value
+        elif isinstance(value, float):
+            changes[key] = value + 0.1
+        else:
+            changes[key] = value + 1
     torch.testing.assert_close(
         new_network(replace(settings, **changes)).state_dict(), new_network(settings).state_dict()
     )

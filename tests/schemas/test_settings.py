@@ -23,6 +23,11 @@ from schemas.words import reference_of, split_words
         ("train.minutes=0,5", "must be a number"),
         ("model.name=gpt", "one of she"),
         ("search.min_words=60", "must not exceed"),
+        ("train.minutes=inf", "at least 0, not inf"),
+        ("train.minutes=true", "must be a number"),
+        ("model.pre_norm=1", "must be true or false"),
+        ("model.order=random", "one of pre-order, post-order, breadth-first, not 'random'"),
+        ("data.exclude=[1]", "must be a list of text"),
         ("search.beam", "takes key=value"),
     ],
 )
@@ -49,7 +54,7 @@ def test_settings_survive_toml_as_windows_saves_it(tmp_path):
 def test_the_manual_lists_every_setting(request):
     rows = (request.config.rootpath / "docs" / "settings.md").read_text().splitlines()
     for key, field in FIELDS.items():
-        assert any(row.startswith(f"| `{key}` |") and field.metadata["doc"] in row for row in rows), key
+        assert any(row.startswith(f"| `{key}` |") and field.doc in row for row in rows), key
 
 
 def test_words():

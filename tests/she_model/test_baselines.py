@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pipelines.parsing.rows import to_arrow
-from schemas.baselines import PUBLISHED
 from schemas.errors import SheError
+from schemas.families import FAMILIES
 from schemas.presets import preset, settings_of
 from schemas.settings import ORDERS, SearchSettings
 from she_model.baselines.dual import attention_divergence
@@ -29,7 +29,8 @@ from tests.support import outcomes
 
 TINY = {"width": 32, "heads": 2, "head_size": 8, "feed_forward": 32, "dropout": 0, "min_count": 1, "max_nodes": 60}
 EIGHT = ROWS.take([0, 3, 20, 21, 22, 23, 24, 30])
-every_baseline = pytest.mark.parametrize("name", PUBLISHED)
+BASELINES = [name for name, family in FAMILIES.items() if family.is_baseline]
+every_baseline = pytest.mark.parametrize("name", BASELINES)
 
 
 def settings_for(name, **changes):
@@ -80,7 +81,7 @@ def test_every_phase_runs_in_bfloat16_and_trains_every_parameter(name):
     assert all(each.text for each in model.predictor(stepper.hardware).summarise(EIGHT, SearchSettings(max_words=3)))
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLISHED if name != "dual"])
+@pytest.mark.parametrize("name", [name for name in BASELINES if name != "dual"])
 @torch.no_grad()
 def test_a_search_in_a_batch_gives_the_probability_that_training_gives_alone(name):
     model = new_model(name)
@@ -95,7 +96,7 @@ def test_a_search_in_a_batch_gives_the_probability_that_training_gives_alone(nam
 
 
 @torch.no_grad()
-@pytest.mark.parametrize(("name", "progress"), [("dual", 0.9), *((name, 0) for name in PUBLISHED)])
+@pytest.mark.parametrize(("name", "progress"), [("dual", 0.9), *((name, 0) for name in BASELINES)])
 def test_the_loss_does_not_depend_on_padding(name, progress):
     model = new_model(name)
     model.network.eval().progress = progress
@@ -105,7 +106,7 @@ def test_the_loss_does_not_depend_on_padding(name, progress):
 
 @pytest.mark.parametrize(
     ("name", "is_structural"),
-    [(name, name in ("deepcom", "tree2seq", "rl-hybrid2seq", "sit")) for name in PUBLISHED],
+    [(name, name in ("deepcom", "tree2seq", "rl-hybrid2seq", "sit")) for name in BASELINES],
 )
 @torch.no_grad()
 def test_only_structural_encoders_notice_a_change_of_structure_alone(name, is_structural):

@@ -10,7 +10,6 @@ from schemas.io.files import digest
 
 # These store, word or look up things. What they look up is keyed by its value.
 _PLUMBING = [
-    "schemas.baselines",
     "schemas.errors",
     "schemas.io",
     "schemas.presets",

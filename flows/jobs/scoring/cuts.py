@@ -1,6 +1,6 @@
 """Counts the rows that are longer than what a model reads of them."""
 
-from dataclasses import replace
+import copy
 
 import pyarrow.compute as pc
 
@@ -21,7 +21,8 @@ def _sequence_view(model: ModelSettings) -> View | None:
 
 def cut_rows(dataset: Dataset, model: ModelSettings) -> Cut:
     view = _sequence_view(model)
-    one_longer = replace(model, max_nodes=model.max_nodes + 1)
+    one_longer = copy.copy(model)
+    vars(one_longer).update(max_nodes=model.max_nodes + 1)  # It may lie past the setting's limit.
     rows = dict.fromkeys(SPLITS, 0)
     for split in SPLITS:
         for batch in read_split(dataset, split, view.columns if view else ["node_count"]):
