@@ -21,6 +21,7 @@ class Reason(StrEnum):
     UNREADABLE = "unreadable"
     BINARY = "binary"
     UNDECODABLE = "unknown_encoding"
+    NO_GRAMMAR = "grammar_not_installed"
     PARSER_FAILED = "parser_failed"
     # The code of a function.
     TOO_LARGE = "too_large"

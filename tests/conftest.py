@@ -7,7 +7,6 @@ import threading
 
 import pytest
 
-from schemas.errors import SheError
 from schemas.io import credentials
 
 # The models here are tiny, and test processes run side by side.
@@ -53,11 +52,9 @@ def serve():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """The grammars for C++ and Kotlin stop at Python 3.12."""
-    try:
-        return (yield)
-    except SheError as error:
-        if sys.version_info >= (3, 13) and "needs Python 3.11 or 3.12" in str(error):
-            pytest.skip(str(error))
-        raise
+def pytest_runtest_call(item):
+    """The package with Scala's grammar stops at Python 3.12."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if sys.version_info >= (3, 13) and parameters.get("language") == "scala":
+        pytest.skip("tree-sitter-languages has no wheel")
+    return (yield)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from pipelines.languages.catalogue import language_of_file
 from pipelines.parsing.recovery import parse_file
 from pipelines.parsing.rows import decode_source
-from pipelines.parsing.summaries import summary_of
-from pipelines.rejection import Reason, Rejected
+from pipelines.rejection import Rejected
 
 
 class Found(NamedTuple):
@@ -18,14 +17,6 @@ class Found(NamedTuple):
     comment: str
     # We know some comments for instructions to tools, and so make no pair of them.
     is_directive: bool
-
-
-def _is_directive(comment: str) -> bool:
-    try:
-        summary_of(comment)
-    except Rejected as rejected:
-        return rejected.reason == Reason.DIRECTIVE
-    return False
 
 
 def _functions_in(file: Path) -> list[Found]:
@@ -39,7 +30,7 @@ def _functions_in(file: Path) -> list[Found]:
     found = []
     for function in parse_file(source, language).functions:
         lines = range(function.root.start_point.row + 1, function.root.end_point.row + 2)
-        found.append(Found(function.line, function.name, lines, function.comment, _is_directive(function.comment)))
+        found.append(Found(function.line, function.name, lines, function.comment, function.comment_is_directive))
     return found
 
 

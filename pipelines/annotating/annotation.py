@@ -6,9 +6,9 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from pipelines.annotating.file_text import FileText
-from pipelines.annotating.places import Places
+from pipelines.annotating.places import edit_at, place_for
 from pipelines.languages.description import Language
-from pipelines.languages.grammars import parse
+from pipelines.languages.grammars import parse_leniently
 from pipelines.languages.kinds import COMMENT
 from pipelines.languages.styles import MACHINE_MARK
 from pipelines.parsing.functions import Function
@@ -30,15 +30,14 @@ def _is_comment(node: Node, language: Language) -> bool:
     """A docstring counts only if it has our mark. Any other is code, which must not change."""
     if node.is_extra and COMMENT.fullmatch(node.type):
         return True
-    if language.doc_markers or node.type != "expression_statement" or node.child_count != 1:
-        return False
-    return node.children[0].type == "string" and _MARK in (node.text or b"")
+    is_comment_in_code = language.is_comment_in_code
+    return is_comment_in_code is not None and is_comment_in_code(node) and _MARK in (node.text or b"")
 
 
 def _outline(source: bytes, language: Language) -> _Outline:
-    source = language.without_macros(source)
+    root, source, _ = parse_leniently(language.without_ambiguity(source), language)
     outline = _Outline(code=[], comments=[])
-    cursor = parse(source, language).walk()
+    cursor = root.walk()
     depth = 0
     while node := cursor.node:
         if _is_comment(node, language):
@@ -82,12 +81,11 @@ def annotated(content: bytes, language: Language, summaries: Mapping[int, str]) 
     """What each line becomes. `summaries` are for the functions with these numbers, which must have a place for one."""
     file = FileText(content)
     functions = parse_file(file.source, language).functions
-    places = Places(file, functions, language)
     edits = []
     for number, summary in summaries.items():
-        place = places.place(functions[number])
+        place = place_for(functions[number], file, language)
         if place:
-            edits.append(place.edit(summary, functions[number].name, language.style))
+            edits.append(edit_at(place, summary, functions[number].name, language.style))
     new_lines = file.edited(edits)
 
     new_source = FileText(b"".join(new_lines)).source

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipelines.annotating.annotation import annotated
 from pipelines.annotating.file_text import FileText
-from pipelines.annotating.places import Places
+from pipelines.annotating.places import place_for
 from pipelines.guard import Guard
 from pipelines.languages.catalogue import language_named, language_of_file
 from pipelines.languages.description import Language
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
     @property
     def language(self) -> Language:
-        by_suffix = language_of_file(self.path)
+        by_suffix = language_of_file(self.path, self.content)
         if by_suffix and not self.language_name:
             return by_suffix
         named = language_named(self.language_name)
@@ -149,7 +149,6 @@ class _UndocumentedReader(_Reader):
     def __init__(self, source: Source, wanted: Wanted) -> None:
         super().__init__(source)
         self._wanted = wanted
-        self._places = Places(self._file, self._parsed.functions, self._language)
 
     def _parse(self) -> tuple[ParsedFile, int]:
         if is_generated(self._file.source):
@@ -158,7 +157,8 @@ class _UndocumentedReader(_Reader):
 
     @cached_property
     def _rules(self) -> Rules:
-        return self._language.rules(self._places.root, grammar_of(self._language))
+        root = self._parsed.functions[0].comments.surroundings.parsed.root
+        return self._language.rules(root, grammar_of(self._language))
 
     def _exemption(self, function: Function) -> Exemption | None:
         if self._wanted.exempt:
@@ -170,7 +170,7 @@ class _UndocumentedReader(_Reader):
     def _read(self, function: Function) -> dict[str, Any] | Exemption | None:
         if not self._language.has_body(function.node) or not self._rules.takes_comment(function.node):
             return None
-        if not self._places.lacks_comment(function):
+        if function.is_documented:
             return None
         exemption = self._exemption(function)
         if exemption and not self._unchanged:  # Nothing needs its graph.
@@ -180,7 +180,7 @@ class _UndocumentedReader(_Reader):
             return None
         if exemption:
             return exemption
-        if not self._wanted.without_place and self._places.place(function) is None:
+        if not self._wanted.without_place and place_for(function, self._file, self._language) is None:
             raise Rejected(Reason.NO_PLACE)
         return columns
 

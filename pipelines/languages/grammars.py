@@ -10,9 +10,15 @@ from pathlib import Path
 import tree_sitter
 
 from pipelines.languages.description import Language
+from pipelines.languages.rules.comments import ParsedSource
+from pipelines.rejection import Reason, Rejected
 from schemas.errors import SheError
 
 _CAPSULE_NAME = b"tree_sitter.Language"
+
+
+class MissingGrammar(SheError):
+    """The package that holds a grammar is not installed."""
 
 
 def from_wheel(name: str, function: str = "language") -> Callable[[], object]:
@@ -38,7 +44,7 @@ def from_bundle(name: str) -> Callable[[], object]:
     def load() -> object:
         package = importlib.util.find_spec("tree_sitter_languages")
         if package is None or package.origin is None:
-            raise SheError(f"Reading {name} needs Python 3.11 or 3.12. Use one, or skip those files with --exclude.")
+            raise MissingGrammar(f"Reading {name} needs tree-sitter-languages. Use Python 3.11 or 3.12, which have it.")
         library = ctypes.CDLL(str(Path(package.origin).with_name("languages.so")))
         grammar_address = getattr(library, f"tree_sitter_{name}")
         grammar_address.restype = ctypes.c_void_p
@@ -54,3 +60,24 @@ def grammar_of(language: Language) -> tree_sitter.Language:
 
 def parse(source: bytes, language: Language) -> tree_sitter.Tree:
     return tree_sitter.Parser(grammar_of(language)).parse(source)
+
+
+def parse_leniently(written: bytes, language: Language) -> ParsedSource:
+    """Parses a source with all the help that its language can give the grammar."""
+    try:
+        parser = tree_sitter.Parser(grammar_of(language))
+    except MissingGrammar:
+        raise Rejected(Reason.NO_GRAMMAR) from None
+
+    roots: dict[bytes, tree_sitter.Node] = {}
+
+    def root_of(source: bytes) -> tree_sitter.Node:
+        if source not in roots:
+            roots[source] = parser.parse(source).root_node
+        return roots[source]
+
+    source = language.without_unreadable(written, root_of)
+    root = root_of(source)
+    if root.has_error:
+        root = root_of(language.respelled(source, root_of))
+    return ParsedSource(root, source, written)

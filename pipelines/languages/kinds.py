@@ -1,27 +1,12 @@
 """Maps each grammar's rules onto the shared node types. Grammars name their rules alike, so patterns serve all."""
 
 import re
-from enum import IntEnum
 from functools import cache
 
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import grammar_of
+from pipelines.languages.roles import Role
 from schemas.graph import NodeType
-
-
-class Role(IntEnum):
-    """What the graph builder does with a node."""
-
-    SYMBOL = 0  # A bracket or separator: a token, but no node.
-    OPERATOR = 1
-    KEYWORD = 2  # A node unless its parent's rule implies it.
-    WORDS = 3
-    STRING = 4
-    COMMENT = 5
-    BRANCH = 6
-    WRAPPER = 7  # Its children take its place.
-    STATEMENT = 8  # A wrapper that passes its type to its child.
-
 
 # A role, the grammar's name and a node type. The graph builder unpacks a plain tuple of plain numbers fastest.
 Kind = tuple[Role, str, int]
@@ -114,8 +99,9 @@ def _classify(name: str, named: bool, language: Language) -> Kind:
         return (Role.OPERATOR, name, NodeType.OPERATOR)
     if name in language.functions:
         return (Role.BRANCH, name, NodeType.FUNCTION)
-    if language.name == "ruby" and name.endswith("_modifier"):  # `x if y`, where other grammars mean `public`.
-        return (Role.BRANCH, name, NodeType.STATEMENT)
+    if name in language.kinds:
+        role, node_type = language.kinds[name]
+        return (role, name, node_type)
     matching = ((role, name, node_type) for role, node_type, pattern in _NAMED_KINDS if re.fullmatch(pattern, name))
     return next(matching)
 

@@ -1,6 +1,5 @@
 """How each language's documentation comments are written, and which characters they cannot hold."""
 
-import html
 import re
 import textwrap
 from collections.abc import Callable
@@ -14,30 +13,13 @@ _NARROWEST_TEXT = 40
 _CODING = re.compile(r"(?i)(?<=coding)\s*[:=]")
 
 
-def _in_docstring(text: str) -> str:
-    return re.sub(r'\\|^"|"(?=")', r"\\\g<0>", text)
-
-
-def _in_block(text: str) -> str:
+def escaped_for_block(text: str) -> str:
     """Kotlin's blocks nest, so an opening counts too. A sign before a word would be a tag, which tools obey."""
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=[@\\])(?=\w)", " ", text)
 
 
-def _in_javadoc(text: str) -> str:
-    """Java reads `\\u` as an escape even in a comment."""
-    return _in_block(html.escape(text, quote=False).replace("\\", "&#92;").replace("@", "&#64;"))
-
-
 def _no_separators(line_above: bytes, line_below: bytes) -> tuple[str, str]:
     return "", ""
-
-
-def _gofmt_separators(line_above: bytes, line_below: bytes) -> tuple[str, str]:
-    """gofmt parts a comment from the code above it, and from its directives, with an empty line."""
-    before = "\n" if line_above.strip() else ""
-    # //go:noinline
-    after = "//\n" if re.match(rb"//[a-z]", line_below) else ""
-    return before, after
 
 
 @dataclass(frozen=True)
@@ -94,11 +76,4 @@ def _uncapitalised(text: str) -> str:
     return text[0].lower() + text[1:] if text.partition(" ")[0][1:].islower() else text
 
 
-DOCSTRING = Style('"""', "", '"""', _in_docstring, opens_alone=False)
-BLOCK = Style("/** ", " * ", " */", _in_block)
-JAVADOC = Style("/** ", " * ", " */", _in_javadoc)
-XML_DOC = Style("/// <summary>", "/// ", "</summary>", lambda text: html.escape(text, quote=False))
-GO_DOC = Style("// ", "// ", starts_with_name=True, separators=_gofmt_separators)
-RDOC = Style("# ", "# ")
-# Rustdoc would take a bracket for a link, and an angle bracket for HTML.
-RUSTDOC = Style("/// ", "/// ", escape=lambda text: re.sub(r"[\\\[<`]", r"\\\g<0>", text), mark=f"\\{MACHINE_MARK}")
+BLOCK = Style("/** ", " * ", " */", escaped_for_block)

@@ -1,44 +1,45 @@
 """Finds the functions in source text, each with its name, its class and its comment."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tree_sitter import Node, Query, QueryCursor
 
 from pipelines.languages.description import Language
-from pipelines.languages.grammars import grammar_of, parse
-from pipelines.languages.kinds import COMMENT, Role, kinds_of
-from pipelines.languages.styles import MACHINE_MARK
-from pipelines.parsing.summaries import DIRECTIVE
+from pipelines.languages.grammars import grammar_of, parse_leniently
+from pipelines.languages.kinds import kinds_of
+from pipelines.languages.roles import Role
+from pipelines.languages.rules.comments import Comments, Definition, ParsedSource, Surroundings
 from pipelines.rejection import Reason, Rejected
 
-# #[doc = "Adds one."], which is Rust's long form of `///`
-_DOC_ATTRIBUTE = re.compile(r'#\[\s*doc\s*=\s*r?#*"(.*)"#*\s*\]', re.DOTALL)
-# The "bool() const" of C++'s "operator bool() const", whose name node holds the whole declarator
-_CONVERSION_OPERATOR = re.compile(r"(?<=^operator )([^(]+)\(.*", re.DOTALL)
+_CACHED_HEADERS = 128
 
 
 @dataclass
 class Function:
-    """A function in a parsed file, with its raw comment, which is empty if it has none."""
+    """A function in a parsed file."""
 
     source: bytes
     node: Node
     # The function with its decorators, its `export`, or the binding that names it.
     root: Node
     name_node: Node | None
+    name: str
     class_name: str
+    # As it was written. It is empty if there is none.
     comment: str
+    # The comment without what it says to tools.
+    prose: str
+    # Any documentation counts, even one that gives no summary.
+    is_documented: bool
+    # Of the whole file.
+    comments: Comments
 
     @property
-    def name(self) -> str:
-        if self.name_node is None:
-            return ""
-        return _CONVERSION_OPERATOR.sub(r"\1", _text(self.name_node))
+    def comment_is_directive(self) -> bool:
+        return bool(self.comment) and not self.prose
 
     @property
     def line(self) -> int:
@@ -56,83 +57,38 @@ def _text(node: Node) -> str:
 
 @cache
 def _query(language: Language) -> Query:
-    groups = {"function": list(language.functions), "class": list(language.classes)}
-    if language.doc_markers:
+    """One query finds all that is needed, so that the tree is walked once."""
+    groups = {"function": language.functions, "class": language.classes, "declaration": language.comments.declarations}
+    if language.comments.reads_comment_nodes:
         comments = {name for role, name, _ in kinds_of(language) if role is Role.COMMENT and not name.startswith("_")}
-        comments.discard("doc_comment")  # In Rust it is the inside of another comment.
-        groups["preamble"] = sorted(comments) + list(language.attributes)
+        groups["preamble"] = tuple(sorted(comments))
     patterns = [f"({kind}) @{group}" for group, kinds in groups.items() for kind in kinds]
-    return Query(grammar_of(language), " ".join(patterns))
+    return Query(grammar_of(language), " ".join([*patterns, *language.comments.preamble_patterns]))
 
 
 def _with_wrappers(node: Node, language: Language) -> Node:
     while language.wrappers:
         outer = node.parent
-        if outer is None or outer.type not in language.wrappers:
-            break
-        # `var a = f, b = g` is the wrapper of neither, and `private def f` only of its one argument.
-        shared = outer.type.endswith(("declaration", "list")) and outer.type != "template_declaration"
-        if shared and sum(1 for child in outer.named_children if not child.is_extra) > 1:
+        if outer is None or outer.type not in language.wrappers or not language.wraps(outer, node):
             break
         node = outer
     return node
 
 
-def _docstring(function: Node) -> str:
-    body = function.child_by_field_name("body")
-    first = body.named_child(0) if body and body.named_child_count else None
-    if first is None or first.type != "expression_statement" or first.child_count != 1:
-        return ""
-    return _text(first) if first.children[0].type in ("string", "concatenated_string") else ""
+def _comments(
+    parsed: ParsedSource, captures: dict[str, list[Node]], language: Language, headers: Sequence[bytes]
+) -> Comments:
+    def comments_of_headers() -> list[Comments]:
+        return [_comments_of_header(header, language) for header in headers]
+
+    preamble = sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
+    return language.comments(Surroundings(parsed, preamble, captures.get("declaration", []), comments_of_headers))
 
 
-def preamble_nodes(root: Node, language: Language) -> list[Node]:
-    """Every comment and attribute, in the order in which they end."""
-    captures = QueryCursor(_query(language)).captures(root)
-    return _sorted_preamble(captures)
-
-
-def _sorted_preamble(captures: dict[str, list[Node]]) -> list[Node]:
-    return sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
-
-
-def _comment_above(start: int, preamble: list[Node], ends: list[int], source: bytes, language: Language) -> str:
-    """The nearest block comment or run of line comments, past any attributes and directives."""
-    run: list[str] = []
-    run_marker = ""
-    directive = ""
-    for index in reversed(range(bisect_right(ends, start))):
-        node = preamble[index]
-        if node.end_byte > start:  # Inside an attribute that was passed already.
-            continue
-        # The gap starts a byte early, because some grammars count a comment's line feed as part of it.
-        gap = source[node.end_byte - 1 : start]
-        if gap[1:].strip():
-            break
-        start = node.start_byte
-        text = source[start : node.end_byte].decode().rstrip()
-        doc_attribute = _DOC_ATTRIBUTE.fullmatch(text)
-        if doc_attribute:
-            text = f"/// {doc_attribute[1]}"
-        elif not COMMENT.fullmatch(node.type):
-            continue
-        marker = next(filter(text.startswith, language.doc_markers), "")
-        is_block = text.startswith(("/*", "=begin"))
-        trails_code = source[start - node.start_point.column : start].strip()
-        # Documentation tools look past blank lines, but a plain comment above one is about something else.
-        is_apart = gap.count(b"\n") > 1 and (bool(run) or marker not in ("/**", "/*!"))
-        if is_apart or (trails_code and marker != "/**"):
-            break
-        if DIRECTIVE.match(text) and MACHINE_MARK not in text:
-            directive = text
-        elif run and (is_block or marker != run_marker):
-            break
-        elif marker and is_block:
-            return text
-        elif marker:
-            run_marker = marker
-            run.append(text)
-    return "\n".join(reversed(run)) or directive
+@lru_cache(maxsize=_CACHED_HEADERS)
+def _comments_of_header(header: bytes, language: Language) -> Comments:
+    parsed = parse_leniently(header, language)
+    return _comments(parsed, QueryCursor(_query(language)).captures(parsed.root), language, headers=())
 
 
 def _class_name(node: Node) -> str:
@@ -141,11 +97,10 @@ def _class_name(node: Node) -> str:
     return _text(node) if node.child_count == 0 else ""
 
 
-def functions_in(root: Node, source: bytes, language: Language) -> Iterator[Function]:
-    """Every function in order of position, anonymous ones too."""
-    captures = QueryCursor(_query(language)).captures(root)
-    preamble = _sorted_preamble(captures)
-    ends = [node.end_byte for node in preamble]
+def functions_in(parsed: ParsedSource, language: Language, headers: Sequence[bytes] = ()) -> Iterator[Function]:
+    """Every function in order of position, anonymous ones too. `headers` are those that the source includes."""
+    captures = QueryCursor(_query(language)).captures(parsed.root)
+    comments = _comments(parsed, captures, language, headers)
     unopened = sorted(captures.get("class", []), key=lambda node: -node.start_byte)
     enclosing: list[_Class] = []
     for node in sorted(captures.get("function", []), key=lambda node: node.start_byte):
@@ -161,22 +116,20 @@ def functions_in(root: Node, source: bytes, language: Language) -> Iterator[Func
             class_name = enclosing[-1].name
         else:
             class_name = ""
-        whole = _with_wrappers(node, language)
-        if language.doc_markers:
-            comment = _comment_above(whole.start_byte, preamble, ends, source, language)
-        else:
-            comment = _docstring(node)
-        yield Function(source, node, whole, language.name_of(node), class_name, comment)
+        root = _with_wrappers(node, language)
+        name_node = language.name_of(node)
+        name = language.tidy_name(_text(name_node)) if name_node else ""
+        text, prose, is_documented = comments.comment_of(Definition(node, root, name_node))
+        yield Function(parsed.source, node, root, name_node, name, class_name, text, prose, is_documented, comments)
 
 
 def framed_functions(code: str, language: Language) -> Iterator[tuple[list[Function], int]]:
     """For code that was cut from its class or file: its functions in each frame that parses, and the lines that the
     frame puts before it."""
     for frame in language.frames:
-        source = language.without_macros((frame % code).encode())
-        root = parse(source, language).root_node
-        if not root.has_error:
-            functions = list(functions_in(root, source, language))
+        parsed = parse_leniently((frame % code).encode(), language)
+        if not parsed.root.has_error:
+            functions = list(functions_in(parsed, language))
             for function in functions:
                 if not function.class_name.strip("_"):  # The frame's own class.
                     function.class_name = ""

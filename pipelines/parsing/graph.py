@@ -9,7 +9,8 @@ from tree_sitter import Node
 
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import grammar_of
-from pipelines.languages.kinds import Kind, Role, kinds_of
+from pipelines.languages.kinds import Kind, kinds_of
+from pipelines.languages.roles import Role
 from pipelines.parsing.secret_literals import Binding, find_binding, redact_literal
 from pipelines.parsing.secret_names import mentions_secret
 from pipelines.rejection import MAX_DEPTH, MAX_FUNCTION_BYTES, Reason, Rejected
@@ -37,8 +38,6 @@ _IDENTIFIER_TYPE = int(NodeType.IDENTIFIER)
 _STRING_TYPE = int(NodeType.STRING)
 _KEPT_WHEN_EMPTY = (int(NodeType.STATEMENT), _FUNCTION_TYPE)
 
-# The start of #[doc = "Adds one."]
-_DOC_ATTRIBUTE = re.compile(rb"#!?\[\s*doc\b")
 # The rules interpolation, template_substitution and member_access_expression
 _CODE_IN_STRING = re.compile(r"interpolat(ion|ed_\w+)$|substitution|variable_name|(access|subscript)_expression")
 # The f, the \n and the %s of f"Hello\n%s", which are no words
@@ -101,21 +100,17 @@ def _keyword(rule: str, keyword: str) -> list[Label]:
     return [(word, int(NodeType.KEYWORD), keyword) for word in keyword.lower().split()]
 
 
-def _is_bare_string(statement: Node) -> bool:
-    return statement.child_count == 1 and statement.children[0].type in ("string", "concatenated_string")
-
-
 def _comment_removal(comment: Node, source: bytes) -> Edit:
     includes_line_end = source.endswith(b"\n", 0, comment.end_byte)
     replacement = _REMOVED + "\n" if includes_line_end else _REMOVED
     return comment.start_byte, comment.end_byte, replacement
 
 
-def _docstring_removal(docstring: Node, block: list[Node]) -> Edit:
+def _docstring_removal(docstring: Node, block: list[Node], empty_statement: str) -> Edit:
     following = docstring.next_sibling
     end = following.end_byte if following and following.type == ";" else docstring.end_byte
     is_alone = all(statement is docstring or statement.is_extra for statement in block)
-    return docstring.start_byte, end, "pass" if is_alone else _REMOVED
+    return docstring.start_byte, end, empty_statement if is_alone else _REMOVED
 
 
 @cache
@@ -152,7 +147,9 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
     grammar_kinds = kinds_of(language)
     callee_fields = _callee_fields(language)
     name_start = name.start_byte if name else -1
-    has_docstrings = not language.doc_markers
+    is_comment_in_code = language.is_comment_in_code
+    indented_block = language.indented_block
+    comment_in_text = language.comment_in_text
     labels: list[Label] = [(root.type, _FUNCTION_TYPE, root.type)]
     parents = [-1]
     tokens: list[str] = []
@@ -164,8 +161,7 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
 
     def add_text(start: int, end: int, kind: str, parent: int, binding: Binding | None) -> None:
         written = source[start:end].decode()
-        # A macro's body is one token, and its trailing comment is part of it.
-        text = written.partition("//")[0].rstrip() if kind == "preproc_arg" else written
+        text = written.partition(comment_in_text[kind])[0].rstrip() if kind in comment_in_text else written
         read_string = _string if len(text) > _LONGEST_CACHED_STRING else _short_string
         text, words = read_string(text, binding)
         if text != written:
@@ -216,7 +212,7 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
                     callee = _callee(node, grammar_kinds, callee_fields)
                     if callee:
                         calls.append(source[callee.start_byte : callee.end_byte].decode())
-                elif node_type == _ANNOTATION_TYPE and _DOC_ATTRIBUTE.match(source, node.start_byte):
+                elif node_type == _ANNOTATION_TYPE and is_comment_in_code and is_comment_in_code(node):
                     edits.append((node.start_byte, node.end_byte, _REMOVED))
                     continue
                 index = len(labels)
@@ -229,7 +225,7 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
                     text = source[node.start_byte : node.end_byte].decode().strip()
                     if text:
                         tokens.append(text)
-                if has_docstrings and kind == "block":
+                if kind == indented_block:
                     block_ends.append(len(tokens))
                 if len(labels) == index + 1 and node_type not in _KEPT_WHEN_EMPTY:
                     labels.pop()
@@ -249,8 +245,8 @@ def build_graph(root: Node, name: Node | None, source: bytes, language: Language
                 add_string(node, kind, parent, depth)
             elif role is _COMMENT:
                 edits.append(_comment_removal(node, source))
-            elif has_docstrings and _is_bare_string(node):
-                edits.append(_docstring_removal(node, nodes))
+            elif is_comment_in_code and is_comment_in_code(node):
+                edits.append(_docstring_removal(node, nodes, language.empty_statement))
             else:  # A statement that only wraps an expression gives it its type.
                 index = len(labels)
                 visit(node.children, rule, parent, depth + 1)

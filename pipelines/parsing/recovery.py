@@ -2,19 +2,19 @@
 have stopped, so the broken block is blanked out and the file is parsed again."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from pipelines.languages.description import Language
-from pipelines.languages.grammars import parse
+from pipelines.languages.grammars import parse_leniently
+from pipelines.languages.rewriting import overwritten, spaces_for
 from pipelines.parsing.functions import Function, functions_in
 
 _MAX_REPAIRS = 5
 # The spaces of "    return x"
 _INDENT = re.compile(rb"[ \t]*")
-# Each byte of "return x", but not the line feed after it
-_NOT_LINE_END = re.compile(rb"[^\n]")
 
 
 class ParsedFile(NamedTuple):
@@ -57,33 +57,41 @@ def _block_around(start: Node, source: bytes) -> tuple[int, int]:
     return line_start, end.start() if end else len(source)
 
 
-def _blanked(source: bytes, start: int, end: int) -> bytes:
-    """With spaces from `start` to `end`, so that every offset and line number stays as it was."""
-    return source[:start] + _NOT_LINE_END.sub(b" ", source[start:end]) + source[end:]
+def _start_of_comments(node: Node, line_start: int) -> int:
+    """Where the comments begin that stand right above the node's line."""
+    while node.parent is not None and node.parent.start_byte >= line_start:
+        node = node.parent
+    above = node.prev_sibling
+    while above is not None and above.is_extra and not above.is_error:
+        line_start = min(line_start, above.start_byte)
+        above = above.prev_sibling
+    return line_start
 
 
 def _count_whole(functions: list[Function]) -> int:
     return sum(1 for function in functions if not function.root.has_error)
 
 
-def parse_file(source: bytes, language: Language) -> ParsedFile:
+def parse_file(source: bytes, language: Language, headers: Sequence[bytes] = ()) -> ParsedFile:
     """The named functions of a file, with as many as possible saved from the syntax errors of others."""
-    source = language.without_macros(source)
-    root = parse(source, language).root_node
-    functions = list(functions_in(root, source, language))
+    parsed = parse_leniently(source, language)
+    root = parsed.root
+    functions = list(functions_in(parsed, language, headers))
     error_lines: list[int] = []
     while root.has_error and len(error_lines) < _MAX_REPAIRS:
         broken, start = _first_error(root, language)
         block_start, block_end = _block_around(start, source)
         if broken.end_byte <= block_end:  # It swallowed nothing.
             break
-        mended = _blanked(source, block_start, block_end)
-        mended_root = parse(mended, language).root_node
-        mended_functions = list(functions_in(mended_root, mended, language))
+        # Its comment goes too, or the next function would take it.
+        block_start = _start_of_comments(start, block_start)
+        blanked = overwritten(source, [(block_start, spaces_for(source[block_start:block_end]))])
+        mended = parse_leniently(blanked, language)
+        mended_functions = list(functions_in(mended, language, headers))
         if _count_whole(mended_functions) <= _count_whole(functions):
             break
-        source = mended
-        root = mended_root
+        source = mended.written
+        root = mended.root
         functions = mended_functions
         error_lines.append(start.start_point.row + 1)
     if root.has_error and _count_whole(functions) == len(functions):

@@ -108,7 +108,9 @@ def read_source(content: bytes, language: Language) -> Iterator[Outcome]:
                 raise Rejected(Reason.SYNTAX_ERROR)
             if not language.has_body(function.node):
                 raise Rejected(Reason.NO_BODY)
-            summary = summary_of(function.comment, function.name)
+            if function.comment_is_directive:
+                raise Rejected(Reason.DIRECTIVE)
+            summary = summary_of(function.prose, function.name)
             columns = _documented(function_columns(function, language), function.comment, summary)
             yield Outcome(function.line, function.name, columns=columns)
         except Rejected as rejected:
@@ -136,7 +138,10 @@ def read_record(record: Record) -> Iterator[Outcome]:
         if not summary:
             raise Rejected(Reason.NO_COMMENT)
     else:
-        summary = summary_of(comment)
+        prose = language.comments.prose_of(comment)
+        if comment and not prose:
+            raise Rejected(Reason.DIRECTIVE)
+        summary = summary_of(prose)
     columns = function_columns(lone_function(code, language), language)
     owner, _, name = record.name.rpartition(".")
     columns |= {"name": columns["name"] or name, "class_name": record.class_name or columns["class_name"] or owner}

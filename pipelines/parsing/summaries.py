@@ -11,22 +11,6 @@ MAX_SUMMARY_WORDS = 150
 _READ_CHARACTERS = 3000
 _LICENCE_CHARACTERS = 400
 
-# //go:noinline, // eslint-disable-next-line, or # rubocop:disable, but not "// export all the rows"
-DIRECTIVE = re.compile(
-    r"""(//+|/\*+|\#+)(
-        (go|lint|nolint|cgo|sys|export|extern|line)[:\ ](?<!\ (?=[a-z]+\ [a-z]+\ ))
-      | \s*(
-            eslint[-\ ] | [jt]s[hl]int\b | @ts- | prettier-ignore | biome-ignore | deno-lint | \$Flow
-          | (istanbul|c8|v8)\ ignore | [@\#]__(PURE|NO_SIDE_EFFECTS)__ | globals?\ \w+(,|\s*\*/)
-          | \+build\b | nolint\b | NOLINT | NOSONAR | CHECKSTYLE | noinspection\b | ReSharper\ | clang-(format|tidy)
-          | cppcheck- | LCOV_ | IWYU | (\#|(?<=/))(end)?region\b | (end)?region: | </?editor-fold | phpcs: | ktlint-
-          | (rubocop|standard|steep|typed|frozen_string_literal|(en)?coding): | :(nodoc|nocov|stopdoc|startdoc|doc):
-          | [@\\][{}]\s*(\*/)?$ | !/
-        )
-    )""",
-    re.VERBOSE,
-)
-
 # r"""Adds one.""", or 'Adds one.'
 _STRING = re.compile(r"""[rRuUbBfF]{0,2}(\"\"\"|'''|"|')(.*?)(?<!\\)\1""", re.DOTALL)
 # The \n or \" in a docstring, or a backslash that ends its line
@@ -269,8 +253,6 @@ def summary_of(comment: str, function_name: str = "") -> str:
         raise Rejected(Reason.NO_COMMENT)
     if MACHINE_MARK in comment:
         raise Rejected(Reason.MACHINE_WRITTEN)
-    if DIRECTIVE.match(comment):
-        raise Rejected(Reason.DIRECTIVE)
 
     text = comment_text(comment)
     summary = first_sentence(text).removeprefix(f"{function_name} - ")

@@ -75,6 +75,19 @@ template <typename T> int Store::total(const std::vector<T>& items) const {
   for (auto& item : items) { if (item->size > 1u) std::cout << log('c', [&](int x) { return x; }, password); }
   return static_cast<int>(items.size());
 }""",
+    "c": """/** Adds the items. */
+static int total(const struct item *items, size_t count) {
+  const char *password = "hunter2!x";
+  for (size_t i = 0; i < count; i++) { if (items[i].size > 1u) log_to(stderr, 'c', "big", password); }
+  return (int) sizeof(*items);
+}""",
+    "scala": """object A { /** Adds the items. */
+  def total[T](items: List[T], rate: Int = 1): Int = {
+  val password = "hunter2!x"
+  for (item <- items) { if (item != null) log(s"big $item", 1.5, x => x, password) }
+  items.size * rate
+} }
+""",
     "kotlin": """/** Adds the items. */
 suspend fun <T> total(items: List<T>, rate: Int? = null): Int {
   val password = "hunter2!x"
@@ -97,7 +110,9 @@ GOLDEN = {
     "rust": ("0c3db72614ce833f", "0bb3e205e609ae2d", "ebc889dd16980763"),
     "csharp": ("2263e9b3f63d16aa", "70a51cb1f878db51", "e5f0db68f666acf3"),
     "cpp": ("02d11e69b77cf0d8", "058f4a4ad5c233cd", "1abd7b7083a3bcf5"),
-    "kotlin": ("5a159dc66541a8ce", "2ce8480ac7fdeade", "19bf78948b6c5637"),
+    "c": ("7c667935d99a5136", "2b25f0d196f5f3ae", "5c5e99d69bc14be8"),
+    "scala": ("4ddb3046cce596d4", "6a79f134097b5bc2", "b9127b4452f0173a"),
+    "kotlin": ("25abbfe5256c1302", "75254c94155514a8", "19bf78948b6c5637"),
 }
 
 

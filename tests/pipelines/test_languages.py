@@ -1,7 +1,5 @@
 """One sample for each language: its ways of writing a documented function, and what must not count as a comment."""
 
-import sys
-
 import pytest
 
 from pipelines.languages.catalogue import LANGUAGES, language_named, language_of_file
@@ -268,9 +266,38 @@ class Shape {
 """,
         {"area": ("Gives the area.", ""), "constructor": ("Makes one.", "Shape"), "bare": "no_comment"},
     ),
+    "c": (
+        """int x; ///< größe 日本語
+void bare(void) {}
+/** \\ingroup shapes
+ * Gives the area. */
+LIB_EXPORT const int * LIB_CALL area(int r) {
+#define TWO 2 // HIDDEN
+  char *u = "// kept"; /* HIDDEN */ return shape->helper(r); }
+/* Grows it. */
+static void
+grow(by) int by; { }
+/* ARGSUSED */
+void pinned(int unused) {}
+""",
+        {"bare": "no_comment", "area": ("Gives the area.", ""), "grow": ("Grows it.", ""), "pinned": "directive"},
+    ),
+    "scala": (
+        """package a // größe 日本語
+trait Shape {
+  /** Gives the area. */
+  @inline def area[T](r: Int): Int = { val u = s"// kept ${r}" // HIDDEN
+    a.helper(r) }
+  /** Has no body. */
+  def missing: Int
+  // A remark.
+  def bare = 1
 }
-BUNDLED = pytest.mark.skipif(sys.version_info >= (3, 13), reason="tree-sitter-languages has no wheel")
-EACH = [pytest.param(name, marks=[BUNDLED] if name in ("cpp", "kotlin") else []) for name in LANGUAGES]
+""",
+        {"area": ("Gives the area.", "Shape"), "missing": "no_body", "bare": "no_comment"},
+    ),
+}
+EACH = list(LANGUAGES)
 
 
 @pytest.mark.parametrize("language", EACH)

@@ -74,8 +74,6 @@ def test_the_summary_is_the_first_sentence_without_markup(comment, summary):
         ("// public static final int old(int a) {\n// }", "commented_code"),
         ("// Reader reader = new Reader();", "commented_code"),
         ("# def old(a)\n#   a\n# end", "commented_code"),
-        ("//go:noinline", "directive"),
-        ("/* istanbul ignore next */", "directive"),
         ('"""Gives the area. [she]"""', "machine_written"),
     ],
 )

@@ -26,6 +26,8 @@ FILES = {
     "rust": "impl A {\n    »\n    #[inline]\n    #[must_use]\n    pub fn add(\n        x: u8,\n    ) -> u8 {\n        x\n    }\n}\n",
     "csharp": "class A {\n    »\n    [Pure]\n    public int add(\n        int x\n    ) {\n        return x;\n    }\n}\n",
     "cpp": "struct A {\n    »\n    template <class T>\n    T add(\n        T x\n    ) {\n        return x;\n    }\n};\n",
+    "c": "#include <a.h>\n\n»\nstatic int\nadd(\n    int x\n) {\n    return x;\n}\n",
+    "scala": "class A {\n    »\n    @inline\n    def add(\n        x: Int\n    ): Int = {\n        x\n    }\n}\n",
     "kotlin": "class A {\n    »\n    @JvmStatic\n    fun add(\n        x: Int,\n    ): Int {\n        return x\n    }\n}\n",
 }
 COMMENTS = dict.fromkeys(FILES, "/** Adds one. [she] */") | {

@@ -1,56 +1,30 @@
 """C++. No comment is there when the program runs."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 from tree_sitter import Node
 
-from pipelines.languages.rules.base import children_of, field_text, leading_name, text_of
+from pipelines.languages.compiled.c import C
+from pipelines.languages.compiled.declarators import declarators, name_of, scope_of, tidy_name
+from pipelines.languages.compiled.doxygen import WRAPPERS, Doxygen
+from pipelines.languages.description import Named
+from pipelines.languages.grammars import from_wheel
+from pipelines.languages.rules.base import (
+    children_of,
+    field_text,
+    leading_name,
+    text_of,
+)
 from pipelines.languages.rules.inheritance import InheritanceRules
 
 # These macros parse as functions: TEST_F, BOOST_AUTO_TEST_CASE
 _TEST_MACRO = re.compile(r"(TYPED_)?TEST(_[FP]|_CASE\w*|_METHOD)?|BOOST_\w+_TEST_CASE\w*")
 
 
-def _declarators(declaration: Node) -> list[Node]:
-    """From the outermost, through any pointers and references, to the name."""
-    chain = []
-    node = declaration.child_by_field_name("declarator")
-    while node is not None:
-        chain.append(node)
-        if not node.type.endswith("declarator"):
-            break
-        node = node.child_by_field_name("declarator") or next(reversed(node.named_children), None)
-    return chain
-
-
-def declared_name(declaration: Node) -> Node | None:
-    """The name, perhaps qualified."""
-    chain = _declarators(declaration)
-    if not chain or chain[-1].type.endswith("declarator"):
-        return None
-    return chain[-1]
-
-
-def name_of(declaration: Node) -> Node | None:
-    node = declared_name(declaration)
-    while node is not None and node.child_by_field_name("name"):
-        node = node.child_by_field_name("name")
-    return node
-
-
-def scope_of(declaration: Node) -> Node | None:
-    """The `B` of `void A::B::f()`."""
-    node = declared_name(declaration)
-    scope = None
-    while node is not None and node.type == "qualified_identifier":
-        scope = node.child_by_field_name("scope")
-        node = node.child_by_field_name("name")
-    return scope
-
-
 def _is_marked_as_override(declaration: Node) -> bool:
-    return any(children_of(declarator, "virtual_specifier") for declarator in _declarators(declaration))
+    return any(children_of(declarator, "virtual_specifier") for declarator in declarators(declaration))
 
 
 class CppRules(InheritanceRules):
@@ -96,3 +70,28 @@ class CppRules(InheritanceRules):
         if node.type in self.class_kinds:
             return any(name.lstrip(":").startswith("testing::Test") for name in self.base_names(node))
         return node.type == "function_definition" and self.is_test(node)
+
+
+def _is_special(function: Named) -> bool:
+    """Constructors, destructors and conversions have no type before their name."""
+    name = name_of(function.node)
+    if name is not None and name.type == "operator_name":
+        return True
+    return function.node.child_by_field_name("type") is None and bool(function.class_name)
+
+
+CPP = replace(
+    C,
+    name="cpp",
+    suffixes=(".cpp", ".cc", ".cxx", ".hpp", ".hh", ".hxx", ".h", ".ipp", ".tcc"),
+    grammar=from_wheel("cpp"),
+    classes=("class_specifier", "struct_specifier"),
+    comments=Doxygen,
+    rules=CppRules,
+    wrappers=WRAPPERS,
+    tidy_name=tidy_name,
+    owner_of=scope_of,
+    is_special=_is_special,
+    frames=("%s", "class _ { %s\n};"),
+    claims=lambda source: True,
+)

@@ -4,7 +4,20 @@ import re
 
 from tree_sitter import Node
 
-from pipelines.languages.rules.base import children_of, leading_name, text_of, unqualified
+from pipelines.languages.description import Language
+from pipelines.languages.grammars import from_wheel
+from pipelines.languages.rules.base import (
+    children_of,
+    leading_name,
+    text_of,
+    unqualified,
+)
+from pipelines.languages.rules.comments import (
+    Comment,
+    Definition,
+    directives,
+)
+from pipelines.languages.rules.comments_above import CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
 
 
@@ -51,3 +64,32 @@ class PhpRules(InheritanceRules):
     def is_read_by_framework(self, function: Node) -> bool:
         """Generators of OpenAPI schemas read the docblock of a handler."""
         return not _attribute_names(function).isdisjoint({"Route", "Get", "Post", "Put", "Patch", "Delete"})
+
+
+class Docblocks(CommentsAbove):
+    # /** and white space
+    documentation = re.compile(r"/\*\*\s")
+    # // phpcs:ignore, // @codeCoverageIgnoreStart, // @phpstan-ignore-next-line
+    directive = directives(r"phpcs: | (?<!\*\ )@(codeCoverageIgnore|codingStandards|phpstan-ignore)")
+    # @file, or Drupal's @defgroup
+    other_subject = re.compile(r"[\s*]@(file|defgroup|addtogroup|mainpage)\s")
+    # <?php
+    before_header = re.compile(rb"(#!.*)?\s*<\?php")
+
+    def documentation_of(self, function: Definition) -> Comment:
+        """PHP keeps the last docblock that it reads before the function's name."""
+        comment = self.documentation_in_head(function)
+        return comment if comment.text else self.documentation_above(function.root.start_byte)
+
+
+PHP = Language(
+    "php",
+    (".php",),
+    from_wheel("php", "language_php"),
+    functions=("function_definition", "method_declaration"),
+    classes=("class_declaration", "trait_declaration", "interface_declaration", "enum_declaration"),
+    comments=Docblocks,
+    rules=PhpRules,
+    is_special=lambda function: function.node.type == "method_declaration" and function.name.startswith("__"),
+    frames=("<?php %s", "<?php class _ { %s\n}", "%s"),
+)

@@ -2,12 +2,32 @@
 
 import builtins
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from tree_sitter import Node
 
-from pipelines.languages.rules.base import children_of, field_text, leading_name, text_of, unqualified
+from pipelines.languages.description import Language, Parse
+from pipelines.languages.grammars import from_wheel
+from pipelines.languages.rewriting import end_of_brackets, overwritten
+from pipelines.languages.rules.base import (
+    children_of,
+    field_text,
+    leading_name,
+    siblings_before,
+    text_of,
+    unqualified,
+)
+from pipelines.languages.rules.comments import (
+    NO_COMMENT,
+    Comment,
+    Comments,
+    Definition,
+    Place,
+    indent_of,
+)
 from pipelines.languages.rules.inheritance import InheritanceRules
+from pipelines.languages.styles import Style
 
 _DECORATORS_THAT_IGNORE_DOCSTRINGS = {
     "abc.abstractmethod",
@@ -189,3 +209,143 @@ class PythonRules(InheritanceRules):
         # In a chain of calls, only the first can be a package's own.
         owner = callee.child_by_field_name("object") or callee
         return owner.type == "identifier" and self._full_name(callee).startswith(_READING_FUNCTIONS)
+
+
+# @typing.overload
+_OVERLOAD = re.compile(r"@\s*(\w+\.)?overload\b")
+# A signature in a comment, which must stay right below the `def`: # type: (int) -> int
+_TYPE_COMMENT = re.compile(rb"\s*#\s*type:\s*\(")
+# The start of f"text" or rb"text", which Python does not take for a docstring
+_NOT_TEXT = re.compile(rb"[rR]?[fFbBtT]")
+# The "def first" of "def first[T = str]"
+_BEFORE_TYPE_PARAMETERS = re.compile(rb"\b(def|class|type) +\w+(?= *\[)")
+# "class Cart:", and the indent of the next line of code
+_FIRST_BLOCK = re.compile(rb"^\w.*:[ \t]*\n(?:[ \t]*\n)*+(?P<step>[ \t]+)\S", re.MULTILINE)
+_STRINGS = ("string", "concatenated_string")
+
+
+def _bare_string(statement: Node) -> Node | None:
+    """The string, if the statement is nothing else."""
+    if statement.child_count != 1 or statement.type != "expression_statement":
+        return None
+    value = statement.children[0]
+    while value.type == "parenthesized_expression":
+        value = next((child for child in value.named_children if not child.is_extra), value.children[0])
+    return value if value.type in _STRINGS else None
+
+
+def _is_overload(definition: Node) -> bool:
+    return any(_OVERLOAD.match(text_of(decorator)) for decorator in children_of(definition, "decorator"))
+
+
+class Docstrings(Comments):
+    reads_comment_nodes = False
+
+    @classmethod
+    def prose_of(cls, text: str) -> str:
+        return super().prose_of(text) if text.startswith("#") else text
+
+    def comment_of(self, function: Definition) -> Comment:
+        comment = self._docstring(function.node)
+        if comment.is_documentation or not self._has_overloads:
+            return comment
+        if _is_overload(function.root):
+            return Comment(is_documentation=True)
+        return self._docstring_of_overloads(function)
+
+    @cached_property
+    def _has_overloads(self) -> bool:
+        return b"overload" in self.source
+
+    def _docstring(self, function: Node) -> Comment:
+        body = function.child_by_field_name("body")
+        first = body.named_child(0) if body and body.named_child_count else None
+        string = _bare_string(first) if first else None
+        if string is None:
+            return NO_COMMENT
+        if _NOT_TEXT.match(self.source, string.start_byte):
+            # It was meant as one, so a second would only repeat it.
+            return Comment(is_documentation=True)
+        text = self.source[string.start_byte : string.end_byte].decode()
+        return Comment(text, text, is_documentation=True)
+
+    def _docstring_of_overloads(self, function: Definition) -> Comment:
+        """That of the first stub which has one."""
+        found = NO_COMMENT
+        for sibling in siblings_before(function.root, "decorated_definition"):
+            stub = sibling.child_by_field_name("definition")
+            if stub is None or not _is_overload(sibling) or field_text(stub, "name") != text_of(function.name_node):
+                break
+            docstring = self._docstring(stub)
+            if docstring.text:
+                found = docstring
+        return found
+
+    def place_for(self, function: Definition, lines: Sequence[bytes], style: Style) -> Place | None:
+        """A docstring goes above the body's own comments, which may speak of the next line."""
+        body = function.node.child_by_field_name("body")
+        assert body is not None
+        row, column = children_of(function.node, ":")[0].end_point
+        first_statement = next(child for child in body.named_children if not child.is_extra)
+
+        if first_statement.start_point.row > row:
+            if lines[row][column:].strip() == b"\\":
+                return None
+            row += 1
+            if _TYPE_COMMENT.match(lines[row]):
+                row += 1
+            return Place(row, start=0, end=0, indent=indent_of(lines[first_statement.start_point.row]))
+
+        # A comment after a one-line function may be a directive for the `def`, from which expanding would part it.
+        body_end = next(child for child in reversed(body.children) if not child.is_extra).end_point
+        if lines[body_end.row][body_end.column :].strip():
+            return None
+        indent = indent_of(lines[function.node.start_point.row]) + self._indent_step
+        end = first_statement.start_point.column
+        return Place(row, start=column, end=end, indent=indent, before="\n", after=indent)
+
+    @cached_property
+    def _indent_step(self) -> str:
+        """What the file adds for a block, as its first one shows."""
+        block = _FIRST_BLOCK.search(self.source)
+        return block["step"].decode() if block else "    "
+
+
+def _has_body(function: Node) -> bool:
+    body = function.child_by_field_name("body")
+    statements = [child for child in body.named_children if not child.is_extra] if body else []
+    return any(s.type != "expression_statement" or s.children[0].type not in ("string", "ellipsis") for s in statements)
+
+
+def _without_type_defaults(source: bytes, parse: Parse) -> bytes:
+    """The grammar predates `def first[T = str]`, and is given `def first[T , str]`."""
+    replacements = []
+    for head in _BEFORE_TYPE_PARAMETERS.finditer(source):
+        parameters = source[head.end() : end_of_brackets(source, head.end())]
+        replacements.append((head.end(), parameters.replace(b"=", b",").replace(b"*", b" ")))
+    return overwritten(source, replacements)
+
+
+def _escaped(text: str) -> str:
+    # A backslash, a quote that opens the text, and the first of two quotes: "a\b""
+    return re.sub(r'\\|^"|"(?=")', r"\\\g<0>", text)
+
+
+PYTHON = Language(
+    "python",
+    (".py", ".pyw"),
+    from_wheel("python"),
+    functions=("function_definition",),
+    classes=("class_definition",),
+    comments=Docstrings,
+    style=Style('"""', "", '"""', _escaped, opens_alone=False),
+    rules=PythonRules,
+    wrappers=("decorated_definition",),
+    has_body=_has_body,
+    is_special=lambda function: function.name.startswith("__") and function.name.endswith("__"),
+    frames=("%s", "if 1:\n%s"),
+    respelled=_without_type_defaults,
+    is_comment_in_code=lambda node: _bare_string(node) is not None,
+    indented_block="block",
+    empty_statement="pass",
+)

@@ -1,13 +1,31 @@
 """C#."""
 
+import html
 import re
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import ClassVar
 
 from tree_sitter import Node
 
-from pipelines.languages.rules.base import children_of, field_text, leading_name, text_of, unqualified
+from pipelines.languages.description import Language, Named, has_body_field, name_field
+from pipelines.languages.grammars import from_wheel
+from pipelines.languages.rules.base import (
+    children_of,
+    field_text,
+    leading_name,
+    text_of,
+    unqualified,
+)
+from pipelines.languages.rules.comments import (
+    NO_COMMENT,
+    Comment,
+    Definition,
+    directives,
+)
+from pipelines.languages.rules.comments_above import CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
+from pipelines.languages.styles import Style
 
 _TEST_ATTRIBUTES = {"Fact", "Theory", "Test", "TestCase", "TestCaseSource", "TestMethod", "DataTestMethod"}
 # These put the comment of a handler into the OpenAPI schema: HttpGet, Route
@@ -72,3 +90,72 @@ class CSharpRules(InheritanceRules):
 
     def is_read_by_framework(self, function: Node) -> bool:
         return any(_HANDLER_ATTRIBUTE.fullmatch(name) for name in _attribute_names(function))
+
+
+_SPECIAL_METHODS = {"Equals", "GetHashCode", "ToString"}
+
+
+class XmlComments(CommentsAbove):
+    # /// or /**, but not //// or /***
+    documentation = re.compile(r"///(?!/)|/\*\*(?![*/])")
+    joins_documentation = True
+    # // ReSharper disable once X
+    directive = directives(r"ReSharper\ | dotcover\ | csharpier-ignore")
+    declarations = ("method_declaration",)
+    # #pragma warning disable CA1024, or #if NET8_0
+    passed_over = re.compile(rb"(#[ \t]*(if|endif|pragma|nullable|region|endregion|line)\b.*+\s*+)++")
+
+    def comment_from(self, text: str) -> Comment:
+        if "<include " in text and "<summary" not in text:  # Its text is in another file.
+            return Comment(text, is_documentation=True)
+        return super().comment_from(text)
+
+    def declared_comment(self, function: Definition) -> Comment:
+        """A partial method has the comment of its other part."""
+        if "partial" not in _modifiers(function.node):
+            return NO_COMMENT
+        declaration = self._partial_declarations.get(_signature(function.node))
+        return self.documentation_above(declaration.start_byte) if declaration else NO_COMMENT
+
+    @cached_property
+    def _partial_declarations(self) -> dict[tuple[str, ...], Node]:
+        methods = self.surroundings.declarations
+        return {_signature(method): method for method in methods if not has_body_field(method)}
+
+
+def _signature(method: Node) -> tuple[str, ...]:
+    class_node = method.parent and method.parent.parent
+    class_name = field_text(class_node, "name") if class_node else ""
+    return class_name, field_text(method, "name"), *field_text(method, "parameters").split()
+
+
+def _name_of(function: Node) -> Node | None:
+    return name_field(function) or function.child_by_field_name("operator") or function.child_by_field_name("type")
+
+
+def _is_special(function: Named) -> bool:
+    if function.node.type == "method_declaration":
+        return function.name in _SPECIAL_METHODS
+    return function.node.type != "local_function_statement"
+
+
+CSHARP = Language(
+    "csharp",
+    (".cs",),
+    from_wheel("c_sharp"),
+    functions=(
+        "method_declaration",
+        "constructor_declaration",
+        "destructor_declaration",
+        "local_function_statement",
+        "operator_declaration",
+        "conversion_operator_declaration",
+    ),
+    classes=("class_declaration", "struct_declaration", "interface_declaration", "record_declaration"),
+    comments=XmlComments,
+    style=Style("/// <summary>", "/// ", "</summary>", lambda text: html.escape(text, quote=False)),
+    rules=CSharpRules,
+    name_of=_name_of,
+    is_special=_is_special,
+    frames=("class _ { %s\n}",),
+)
