@@ -51,6 +51,7 @@ $stdin.each_line(chomp: true) do |path|
     puts JSON.generate(path: path, unseen: [1, 2**31])
   end
   log.io.string.each_line(chomp: true).grep(/^\[(warn|error)\]/) do |warning|
-    puts JSON.generate(path: path, warning: warning)
+    # Without its "near line 12", which moves when a comment is added.
+    puts JSON.generate(path: path, warning: warning.sub(/ near line \d+/, ""))
   end
 end
