@@ -1,18 +1,16 @@
 """What `she describe` and `she annotate` print."""
 
-import functools
-import json
 import logging
 import os
 import sys
-from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flows.cli.output import print_json
 from flows.describing.annotate import Annotator, Change
-from flows.describing.files import STANDARD_INPUT, Selection, shown
+from flows.describing.files import Selection, shown
 from flows.describing.parsing import parsed
 from pipelines.annotating.functions import Wanted
 from pipelines.languages.rules.base import Exemption
@@ -24,15 +22,16 @@ if TYPE_CHECKING:
 log = logging.getLogger("she")
 
 
-def _load(options: Namespace, settings: dict[str, Any]) -> "Describer":
-    from flows.describing.describer import Describer
-
-    return Describer.load(options.named_run or "champion", options.workspace, options.name, settings, tune_process=True)
-
-
 def _record(description: "Description") -> dict[str, Any]:
-    record = {key: getattr(description, key) for key in ("path", "name", "line", "summary", "confidence", "class_name")}
-    return record | {"candidates": [each._asdict() for each in description.candidates]}
+    return {
+        "path": description.path,
+        "name": description.name,
+        "line": description.line,
+        "summary": description.summary,
+        "confidence": description.confidence,
+        "class_name": description.class_name,
+        "candidates": [candidate._asdict() for candidate in description.candidates],
+    }
 
 
 def _heading(path: str, line: int, class_name: str, name: str) -> str:
@@ -47,46 +46,55 @@ def _lines(description: "Description") -> str:
     return separator.join([heading, *candidates])
 
 
-def _print(descriptions: Iterable["Description"], as_json: bool) -> int:
+def _descriptions(
+    selection: Selection, load_describer: Callable[[], "Describer"], candidates: int
+) -> Iterator["Description"]:
+    portions = parsed(selection.sources())  # The parsers start now, and work while the model loads.
+    describer = load_describer()
+    for portion in portions:
+        for in_one_source in describer.described(portion, candidates):
+            yield from in_one_source.values()
+
+
+def _print_records(descriptions: Iterable["Description"]) -> int:
     """Returns how many there were."""
-    records = []
+    records = [_record(description) for description in descriptions]
+    print_json(records)
+    return len(records)
+
+
+def _print_lines(descriptions: Iterable["Description"]) -> int:
+    """Prints each as it comes, and returns how many there were."""
     count = 0
     for description in descriptions:
+        print(_lines(description))
         count += 1
-        if as_json:
-            records.append(_record(description))
-        else:
-            print(_lines(description))
-    if as_json:
-        print(json.dumps(records, indent=1))
     return count
 
 
-def describe(options: Namespace, settings: dict[str, Any]) -> None:
-    if not options.paths and sys.stdin.isatty():
-        raise SheError("Name files or folders to describe, or pipe code in and add --language.")
-    selection = Selection(options.paths or [STANDARD_INPUT], options.language, options.exclude, options.since)
-    selection.check()
-    portions = parsed(selection.sources())
-    describer = _load(options, settings)
-    by_source = (found for portion in portions for found in describer.described(portion, options.candidates))
-    descriptions = (description for found in by_source for description in found.values())
-    printed = _print(descriptions, options.json)
-    if not printed:
+def print_summaries(
+    selection: Selection, load_describer: Callable[[], "Describer"], candidates: int, *, as_json: bool
+) -> None:
+    """Prints up to `candidates` summaries of each selected function."""
+    descriptions = _descriptions(selection, load_describer, candidates)
+    count = _print_records(descriptions) if as_json else _print_lines(descriptions)
+    if count == 0:
         log.warning("Found no function to describe.")
 
 
-def _patch_base(paths: list[str]) -> Path:
+def _patch_base(paths: Sequence[str | Path]) -> Path:
     """`git apply` refuses a path that leaves the folder where it runs."""
     resolved = [Path(path).resolve() for path in paths]
     if all(path.is_relative_to(Path.cwd()) for path in resolved):
         return Path.cwd()
-    base = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in resolved]))
+    folders = [path if path.is_dir() else path.parent for path in resolved]
+    base = Path(os.path.commonpath(folders))
     log.info("The patch applies in %s.", base)
     return base
 
 
-def _write(change: Change) -> bool:
+def _try_to_write(change: Change) -> bool:
+    """Returns whether the file was written. One that cannot be does not stop the others."""
     try:
         change.write()
     except (SheError, OSError) as error:
@@ -112,10 +120,10 @@ def _report_left_alone(left_alone: Counter[Exemption]) -> None:
     )
 
 
-def _check(selection: Selection, options: Namespace) -> None:
-    """Lists the undocumented functions. No model has a say in that."""
+def check_comments(selection: Selection, *, include_exempt: bool, as_json: bool) -> None:
+    """Lists the undocumented functions, and raises if there are any. No model has a say in that."""
     left_alone = Counter[Exemption]()
-    wanted = Wanted(exempt=options.all, without_place=True)
+    wanted = Wanted(exempt=include_exempt, without_place=True)
     records = []
     for sources, rows in parsed(selection.sources(), to_annotate=True, wanted=wanted, left_alone=left_alone):
         if not rows:
@@ -123,8 +131,8 @@ def _check(selection: Selection, options: Namespace) -> None:
         for row in rows.select(["source", "name", "line", "class_name"]).to_pylist():
             source = sources[row.pop("source")]
             records.append({"path": source.path} | row)
-    if options.json:
-        print(json.dumps(records, indent=1))
+    if as_json:
+        print_json(records)
     else:
         for record in records:
             print(_heading(**record))
@@ -137,33 +145,37 @@ def _check(selection: Selection, options: Namespace) -> None:
     log.info("No function lacks a comment.")
 
 
-def _add_comments(selection: Selection, options: Namespace, settings: dict[str, Any]) -> None:
-    annotator = Annotator(functools.cache(lambda: _load(options, settings)), options.min_confidence)
-    patch_base = None if options.write or options.json else _patch_base(options.paths)
+def add_comments(
+    selection: Selection, annotator: Annotator, *, include_exempt: bool, write: bool, as_json: bool
+) -> None:
+    """Documents the selected functions: in their files if `write`, and otherwise in a patch on standard output."""
+    prints_patch = not write and not as_json
+    patch_base = _patch_base(selection.paths) if prints_patch else None
+    wanted = Wanted(exempt=include_exempt)
     left_alone = Counter[Exemption]()
-    portions = parsed(selection.sources(), to_annotate=True, wanted=Wanted(exempt=options.all), left_alone=left_alone)
+    portions = parsed(selection.sources(), to_annotate=True, wanted=wanted, left_alone=left_alone)
     comments: list[Description] = []
     changed_files = 0
     unwritten_files = 0
     for change in annotator.changes(portions):
-        if options.write and not _write(change):
+        if write and not _try_to_write(change):
             unwritten_files += 1
             continue
         changed_files += 1
         comments += change.comments
         if patch_base:
             sys.stdout.buffer.write(change.patch(patch_base))
-    if options.json:
-        _print(comments, as_json=True)
+    if as_json:
+        _print_records(comments)
 
-    verb = "Wrote" if options.write else "The patch has"
+    verb = "Wrote" if write else "The patch has"
     log.info("%s %s in %s.", verb, _counted(len(comments), "comment"), _counted(changed_files, "file"))
     if annotator.doubtful:
         log.info(
             "Left %s of %s undocumented functions alone, as their confidence is below --min-confidence %g.",
             f"{annotator.doubtful:,}",
             f"{annotator.undocumented:,}",
-            options.min_confidence,
+            annotator.min_confidence,
         )
     _report_left_alone(left_alone)
     if unwritten_files:
@@ -171,14 +183,3 @@ def _add_comments(selection: Selection, options: Namespace, settings: dict[str, 
             f"{_counted(unwritten_files, 'file')} could not be written. "
             "Mend the causes above, and run the command again."
         )
-
-
-def annotate(options: Namespace, settings: dict[str, Any]) -> None:
-    if STANDARD_INPUT in options.paths:
-        raise SheError("Comments are added to files. Name files or folders, or use `she describe` on standard input.")
-    selection = Selection(options.paths, options.language, options.exclude, options.since)
-    selection.check()
-    if options.check:
-        _check(selection, options)
-    else:
-        _add_comments(selection, options, settings)

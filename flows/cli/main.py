@@ -1,20 +1,25 @@
-"""The `she` command: where its logs go, and how it fails."""
+"""The `she` command: it runs what was asked, and turns any failure into one line and an exit status."""
 
 import errno
 import io
-import logging
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
 
-from flows.cli.arguments import build_parser
+from flows.cli.app import UsageError, parse
+from flows.cli.logs import line_prefix, log_to_stderr
 from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
 from schemas.io.credentials import masked, scrub
-from schemas.io.progress import CLEAR_LINE, can_redraw
 
-_CAUSES = {
+_FAILED = 1
+_MISUSED = 2
+# As a shell reports a process that the signal ended.
+_INTERRUPTED = 128 + signal.SIGINT
+_PIPE_CLOSED = 128 + signal.SIGPIPE
+
+_FIX_BY_ERRNO = {
     errno.ENOSPC: FULL_DISK_FIX,
     errno.EDQUOT: FULL_DISK_FIX,
     errno.EROFS: "Name a --workspace or an --out that you can write to.",
@@ -22,18 +27,9 @@ _CAUSES = {
 }
 
 
-def _log_to_stderr(quiet: bool) -> None:
-    log = logging.getLogger("she")
-    log.propagate = False
-    log.setLevel(logging.ERROR if os.environ.get("RANK", "0") != "0" else logging.WARNING if quiet else logging.INFO)
-    log.handlers = [logging.StreamHandler()]
-    prefix = CLEAR_LINE if can_redraw() else ""
-    log.handlers[0].setFormatter(logging.Formatter(f"{prefix}%(message)s"))
-
-
 def _cause_and_fix(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in _CAUSES:
-        return f"{error}. {_CAUSES[error.errno]}"
+    if isinstance(error, OSError) and error.errno in _FIX_BY_ERRNO:
+        return f"{error}. {_FIX_BY_ERRNO[error.errno]}"
     if isinstance(error, SheError | OSError):
         return str(error)
     first_line = str(error).strip().partition("\n")[0]
@@ -42,34 +38,41 @@ def _cause_and_fix(error: Exception) -> str:
 
 
 def _report_failure(error: Exception, debug: bool) -> None:
+    print(line_prefix(), end="", file=sys.stderr)
     if debug:
-        print(masked("".join(traceback.format_exception(error))), end="", file=sys.stderr)
-    print("she:", " ".join(_cause_and_fix(error).split()), file=sys.stderr, flush=True)
+        trace = "".join(traceback.format_exception(error))
+        print(masked(trace), end="", file=sys.stderr)
+    one_line = " ".join(_cause_and_fix(error).split())
+    print(f"she: {one_line}", file=sys.stderr, flush=True)
+
+
+def _discard_further_output() -> None:
+    """Python flushes standard output at exit, and would complain again of a pipe that is closed."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, sys.stdout.fileno())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
-    _log_to_stderr(options.quiet)
+    """Runs a command line, by default the process's own, and returns its exit status."""
+    try:
+        invocation = parse(sys.argv[1:] if arguments is None else arguments)
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        return _MISUSED
+    log_to_stderr(invocation.logs.quiet)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name from the user's code may lie outside the locale.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if options.command in ("run", "experiment", "doctor"):
-        # Prefect's server keeps its logs, tracebacks and all. We print the cause alone.
-        for name in ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_INTERNAL_LOGGING_LEVEL"):
-            os.environ.setdefault(name, "CRITICAL")
-        logging.raiseExceptions = False
     try:
-        from flows.cli.commands import COMMANDS
-
-        COMMANDS[options.command](options)
+        invocation.command()
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        _discard_further_output()
+        return _PIPE_CLOSED
     except Exception as error:
-        _report_failure(error, options.debug)
+        _report_failure(error, invocation.logs.debug)
         if isinstance(error, ServerFailed):  # At exit, Prefect would try each unsent record for many seconds.
-            os._exit(1)
-        return 1
+            os._exit(_FAILED)
+        return _FAILED
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return _INTERRUPTED
     return 0

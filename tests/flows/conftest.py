@@ -33,7 +33,7 @@ def run_stages():
 def cli(capsys, monkeypatch):
     """Runs `she` in this process, without the Meteor jar. Returns its output, or its error if one is expected."""
     monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
-    monkeypatch.setattr("flows.cli.main._log_to_stderr", lambda _: None)
+    monkeypatch.setattr("flows.cli.main.log_to_stderr", lambda _: None)
 
     def run(*arguments, status=0):
         returned = main(list(map(str, arguments)))

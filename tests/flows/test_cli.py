@@ -12,11 +12,12 @@ from she_model.metrics import meteor_jar
 from tests.support import TINY_ARGUMENTS, she, write_corpus, write_files
 
 
-def test_help_loads_nothing_heavy(tmp_path):
-    imported = she("--help", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+@pytest.mark.parametrize("command", [[], ["run"], ["annotate"]])
+def test_help_loads_nothing_heavy(tmp_path, command):
+    imported = she(*command, "--help", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
     assert "flows.cli.main" in modules
-    assert modules.isdisjoint({"torch", "apache_beam", "prefect", "pyarrow"})
+    assert modules.isdisjoint({"torch", "apache_beam", "prefect", "pyarrow", "pydantic"})
 
 
 def test_a_run_with_nothing_to_do_need_not_load_torch():

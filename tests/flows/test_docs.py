@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from flows.cli.arguments import build_parser
+from flows.cli.app import parse
 from flows.cli.main import main
 from she_model.metrics import meteor_jar
 from tests.support import SHE, TINY_ARGUMENTS, commit_all, wait_for, write_corpus, write_files
@@ -61,14 +61,14 @@ def test_the_commands_run(page, champion, tmp_path, monkeypatch):
         stand_ins["FILE"] = "lines" if "score" in words else "src/a.py"
         arguments = [stand_ins.get(word, word) for word in words[words.index("she") + 1 :]]
         if ONLY_PARSED.search(command):
-            build_parser().parse_args(arguments)
+            parse(arguments)
             continue
         arguments += [corpus] * (arguments == ["run"])
         arguments += [*TINY_ARGUMENTS, "--steps=2"] * (arguments[0] in ("run", "train", "experiment"))
-        try:
-            assert is_served(arguments) if arguments[0] == "schedule" else main(arguments) == 0, command
-        except SystemExit as end:
-            assert end.code == 0, command
+        if arguments[0] == "schedule":
+            assert is_served(arguments), command
+        else:
+            assert main(arguments) == 0, command
 
 
 def test_the_python_examples_run(tmp_path):

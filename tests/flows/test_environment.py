@@ -16,7 +16,6 @@ from contextlib import suppress
 import pytest
 
 from flows.cli import doctor
-from flows.cli.commands import COMMANDS
 from flows.cli.main import main
 from flows.jobs.workspace import Workspace
 from pipelines.beam.runner import BeamRunner
@@ -68,11 +67,11 @@ def test_every_package_that_the_source_imports_is_declared(request):
     ],
 )
 def test_a_failure_is_one_line_and_debug_adds_its_traceback(monkeypatch, capsys, error, line):
-    def failing_command(_):
+    def failing_command(*_):
         hide("https://reader:s3cret@example.invalid/code.zip")
         raise error
 
-    monkeypatch.setitem(COMMANDS, "runs", failing_command)
+    monkeypatch.setattr("flows.jobs.history.history", failing_command)
     assert main(["runs"]) == 1
     assert capsys.readouterr().err == f"{line}\n"
     assert main(["runs", "--debug"]) == 1
@@ -90,13 +89,17 @@ def test_a_failure_is_one_line_and_debug_adds_its_traceback(monkeypatch, capsys,
         ("she evaluate cha", ["champion"]),
         ("she run --set search.be", ["search.beam"]),
         ("she describe s", ["script"]),
+        ("she run --preset b", ["best"]),
+        ("she graph --language ru", ["ruby", "rust"]),
+        ("she experiment head", ["head-size", "heads"]),
     ],
 )
 def test_bash_completes(tmp_path, line, expected):
     write_files(tmp_path, {"script": she("completion", "bash", cwd=tmp_path).stdout})
     program = f"""source ./script; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
         $(complete -p she | sed 's/.*-F //; s/ .*//'); echo "${{COMPREPLY[@]}}" """
-    done = subprocess.run(["bash", "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    env = os.environ | {"PATH": f"{os.path.dirname(SHE)}:{os.environ['PATH']}"}  # The script asks `she` for values.
+    done = subprocess.run(["bash", "-c", program], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert sorted(done.stdout.split()) == expected
 
 

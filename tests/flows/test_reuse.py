@@ -62,7 +62,7 @@ def with_digests(dataset, **digests):
     ("name", "addition", "is_kept"),
     [
         ("flows/reports/templates/report.jinja", "More.", True),
-        ("flows/cli/arguments.py", "\nEDITED = True", True),
+        ("flows/cli/options.py", "\nEDITED = True", True),
         ("flows/jobs/evaluate.py", "\nEDITED = True", True),
         ("she_model/metrics/rouge.py", "\nEDITED = True", True),
         ("she_model/network/she.py", "\n# A comment.", True),

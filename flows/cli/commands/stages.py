@@ -1,0 +1,198 @@
+"""The commands that do one stage of the job each."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from flows.cli.logs import is_first_process
+from flows.cli.options import (
+    CorpusOptions,
+    OutputOptions,
+    RunnerOptions,
+    SettingsOptions,
+    TrainingOptions,
+    WorkspaceOptions,
+)
+from flows.cli.output import print_result, print_scores
+from flows.cli.request import checked_request
+from flows.cli.values import Flag, Folder, Location, RunName
+from schemas.errors import SheError
+
+if TYPE_CHECKING:
+    from flows.jobs.workspace import Run
+    from schemas.dataset import Dataset
+    from schemas.settings import Settings
+
+
+def preprocess(
+    sources: list[Location],
+    /,
+    *,
+    out: Folder,
+    place: WorkspaceOptions = WorkspaceOptions(),
+    settings: SettingsOptions = SettingsOptions(),
+    corpus: CorpusOptions = CorpusOptions(),
+    runner: RunnerOptions = RunnerOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Turn a corpus into a dataset of graphs.
+
+    For example:
+        she preprocess ~/code/project --exclude 'vendor/' --out dataset
+
+    Args:
+        sources: Folders, archives, tables, globs or URLs.
+        out: A new or empty folder, or a dataset to replace.
+    """
+    request = checked_request(sources, place, settings, corpus, runner)
+    from flows.jobs.preprocess import preprocess
+
+    dataset = preprocess(request, out)
+    print_result(output, dataset.manifest, dataset.path)
+
+
+def _require_no_data_settings(settings: SettingsOptions, dataset: "Dataset") -> None:
+    """`--set` may name none. A file may only repeat the dataset's own, as a run's config.toml does."""
+    from pipelines.sources.locations import public_name
+    from schemas.settings import Settings
+    from schemas.settings_file import parse_assignments
+
+    asked = {key: value for key, value in settings.resolve().changes.items() if key.startswith("data.")}
+    asked_values = Settings().updated(asked).flat()
+    asked_values["data.exclude_corpus"] = tuple(map(public_name, asked_values["data.exclude_corpus"]))
+    stored_values = Settings().updated({"data": dataset.manifest["settings"]}).flat()
+
+    assigned = [key for key in parse_assignments(settings.assignments) if key.startswith("data.")]
+    different = [key for key in asked if asked_values[key] != stored_values[key]]
+    refused = assigned + different
+    if refused:
+        raise SheError(f"{refused[0]} was fixed when the dataset was made. Give it to `she preprocess` instead.")
+
+
+def _score_and_report(
+    output: OutputOptions,
+    run: "Run",
+    other_data: "Dataset | None" = None,
+    settings: "Settings | None" = None,
+    split: str = "test",
+) -> None:
+    from flows.jobs.evaluate import evaluate
+    from flows.jobs.promote import consider_promotion
+    from flows.jobs.report import report
+
+    folder = evaluate(run, other_data, settings, split)
+    if folder == run.path:  # Only a run's own test results can make it the champion.
+        consider_promotion(run)
+    page = report(run, folder)
+    print_scores(output, run.metrics(folder), page)
+
+
+def train(
+    dataset: Path,
+    /,
+    *,
+    evaluate: Flag = False,
+    place: WorkspaceOptions = WorkspaceOptions(),
+    training: TrainingOptions = TrainingOptions(),
+    settings: SettingsOptions = SettingsOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Train a model on a dataset.
+
+    For example:
+        she train dataset --preset best --minutes 40 --evaluate
+
+    Args:
+        dataset: A folder that `she preprocess` wrote.
+        evaluate: Then do what `she evaluate` does, and print the scores.
+    """
+    from schemas.dataset import Dataset
+    from schemas.presets import settings_of
+
+    chosen = settings.resolve(training)
+    run_settings = settings_of(chosen.preset, chosen.changes)
+    data = Dataset.open(dataset)
+    _require_no_data_settings(settings, data)
+    series = data.manifest["series"]
+    if place.name is not None and place.name != series:
+        raise SheError(f"This dataset belongs to the series {series}. Preprocess with --name instead.")
+    from flows.jobs.train import train
+
+    run = train(place.open(), data, run_settings)
+    if not is_first_process():
+        return
+    if evaluate:
+        _score_and_report(output, run)
+    else:
+        print_result(output, {"run_id": run.id, "path": run.path, **run.training()}, run.id)
+
+
+def evaluate(
+    run: RunName = "latest",
+    *,
+    on: Annotated[Path | None, Parameter(metavar="DATASET")] = None,
+    split: Literal["train", "valid", "test"] = "test",
+    place: WorkspaceOptions = WorkspaceOptions(),
+    settings: SettingsOptions = SettingsOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Score a run's model.
+
+    For example:
+        she evaluate latest --on other-dataset --set search.beam=1
+
+    Args:
+        run: An id, `latest` or `champion`.
+        on: Score it on other data. The run's own results are kept.
+        split: The rows to score.
+    """
+    from schemas.dataset import Dataset
+
+    found = place.find_run(run)
+    run_settings = found.settings.updated(settings.resolve().changes)
+    other_data = Dataset.open(on) if on else None
+    _score_and_report(output, found, other_data, run_settings, split)
+
+
+def report(
+    run: RunName = "latest", *, place: WorkspaceOptions = WorkspaceOptions(), output: OutputOptions = OutputOptions()
+) -> None:
+    """Write a run's report again.
+
+    For example:
+        she report champion
+
+    Args:
+        run: An id, `latest` or `champion`.
+    """
+    found = place.find_run(run)
+    from flows.jobs.report import report
+
+    page = report(found)
+    print_result(output, {"run_id": found.id, "html": page, "markdown": page.with_suffix(".md")}, page)
+
+
+def export(
+    run: RunName = "champion",
+    *,
+    out: Folder,
+    with_training_text: Flag = False,
+    place: WorkspaceOptions = WorkspaceOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Write a run's model as a folder that stands alone.
+
+    For example:
+        she export --out my-model
+
+    Args:
+        run: An id, `latest` or `champion`.
+        out: A new or empty folder, or an export to replace.
+        with_training_text: Include the index, which holds the training summaries.
+    """
+    found = place.find_run(run)
+    from flows.jobs.export import export
+
+    folder = export(found, out, with_training_text)
+    print_result(output, {"run_id": found.id, "path": folder}, folder)

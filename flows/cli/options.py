@@ -1,0 +1,181 @@
+"""The options that several commands share. A command takes a whole group by naming its class as a parameter's type."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Group, Parameter, validators
+
+from flows.cli import completion
+from flows.cli.values import ColumnName, Count, File, Flag, LanguageName, Location, Patterns, Positive, RunName
+
+if TYPE_CHECKING:
+    from flows.jobs.workspace import Run, Workspace
+
+# Help lists the groups in this order, after a command's own options.
+_WORKSPACE = Group.create_ordered("Workspace")
+_TRAINING = Group.create_ordered("Training")
+_SETTINGS = Group.create_ordered("Settings")
+_CORPUS = Group.create_ordered("Corpus")
+_RUNNER = Group.create_ordered("Runner")
+_OUTPUT = Group.create_ordered("Output")
+_ONE_PARENT = Group(validator=validators.mutually_exclusive)
+
+
+@Parameter(name="*", group=_OUTPUT)
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """Every command takes these, and `main` applies them."""
+
+    quiet: Annotated[Flag, Parameter(alias="-q")] = False
+    "Log only warnings and errors."
+    debug: Flag = False
+    "Show the traceback of an error."
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(LogOptions):
+    json: Flag = False
+    "Print one JSON document."
+
+
+@Parameter(name="*", group=_WORKSPACE)
+@dataclass(frozen=True, kw_only=True)
+class WorkspaceOptions:
+    workspace: Annotated[Location, Parameter(metavar="DIR")] = "she-workspace"
+    "Where runs are kept."
+    name: Annotated[str | None, Parameter(metavar="SERIES")] = None
+    "The series. By default, the one that shares a source."
+
+    def open(self) -> "Workspace":
+        from flows.jobs.workspace import Workspace
+
+        return Workspace(self.workspace)
+
+    def find_run(self, run_name: str) -> "Run":
+        """`run_name` is an id, `latest` or `champion`."""
+        from flows.jobs.storage.series import find_run
+
+        return find_run(self.open(), run_name, self.name)
+
+
+@Parameter(name="*", group=_TRAINING)
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    preset: Annotated[str | None, Parameter(completer=completion.presets, metavar="NAME")] = None
+    "quick (the default), best or paper."
+    model: Annotated[str | None, Parameter(completer=completion.models, metavar="NAME")] = None
+    "she (the default) or a baseline, such as sit."
+    minutes: Positive | None = None
+    "The time for training and its validation."
+    steps: Count | None = None
+    "An exact number of training steps."
+    start_from: Annotated[RunName | None, Parameter(name="--from", group=(_TRAINING, _ONE_PARENT))] = None
+    "Begin from this run: an id, `latest` or `champion`."
+    warm_start: Annotated[Flag, Parameter(group=(_TRAINING, _ONE_PARENT))] = False
+    "Begin from the champion."
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that these options were given for."""
+        values = {
+            "model.name": self.model,
+            "train.minutes": self.minutes,
+            "train.steps": self.steps,
+            "train.start_from": self.start_from,
+        }
+        changes: dict[str, Any] = {key: value for key, value in values.items() if value is not None}
+        if self.warm_start:
+            changes["train.warm_start"] = True
+        return changes
+
+
+@Parameter(name="*", group=_CORPUS)
+@dataclass(frozen=True, kw_only=True)
+class CorpusOptions:
+    """Each is the setting of the same name in the section `data`."""
+
+    language: LanguageName | None = None
+    "The language, where the source doesn't say."
+    exclude: Annotated[list[str] | None, Parameter(metavar="PATTERN")] = None
+    "Skip paths, as .gitignore would."
+    exclude_corpus: Annotated[list[Location] | None, Parameter(metavar="SOURCE")] = None
+    "Drop this corpus's repositories and duplicates."
+    code_column: ColumnName | None = None
+    "The code column of a table."
+    summary_column: ColumnName | None = None
+    "The summary column of a table."
+    language_column: ColumnName | None = None
+    "The language column of a table."
+    repo_column: ColumnName | None = None
+    "The repository column of a table."
+    path_column: ColumnName | None = None
+    "The path column of a table."
+    split_column: ColumnName | None = None
+    "The split column of a table."
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that these options were given for."""
+        return {f"data.{name}": value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class ChosenSettings:
+    preset: str
+    # Under dotted keys.
+    changes: dict[str, Any]
+
+
+@Parameter(name="*", group=_SETTINGS)
+@dataclass(frozen=True, kw_only=True)
+class SettingsOptions:
+    config: File | None = None
+    "A TOML file of settings."
+    assignments: Annotated[
+        tuple[str, ...],
+        Parameter(name="--set", completer=completion.settings, metavar="KEY=VALUE", show_default=False),
+    ] = ()
+    "One setting, such as search.beam=5."
+
+    def resolve(self, training: TrainingOptions | None = None, corpus: CorpusOptions | None = None) -> ChosenSettings:
+        """The file comes first, then `--set`, then the options that stand for one setting. A later one wins."""
+        from schemas.presets import DEFAULT_PRESET
+        from schemas.settings_file import parse_assignments, read_config
+
+        training = training or TrainingOptions()
+        corpus = corpus or CorpusOptions()
+        from_file = read_config(self.config) if self.config else {}
+        preset_from_file = str(from_file.pop("preset", DEFAULT_PRESET))
+        if training.minutes is not None:  # A budget that is asked for must not lose to a count of steps in the file.
+            from_file.pop("train.steps", None)
+        if training.warm_start:  # Nor must the champion lose to a parent in the file.
+            from_file.pop("train.start_from", None)
+        changes = from_file | parse_assignments(self.assignments) | training.changes() | corpus.changes()
+        return ChosenSettings(training.preset or preset_from_file, changes)
+
+
+@Parameter(name="*", group=_RUNNER)
+@dataclass(frozen=True, kw_only=True)
+class RunnerOptions:
+    workers: Annotated[Count, Parameter(show_default="one for each core")] = 0
+    "The number of parser processes."
+    runner: Annotated[str, Parameter(completer=completion.runners, metavar="NAME")] = "FnApiRunner"
+    "The Beam runner, such as DaskRunner."
+    runner_options: Annotated[
+        tuple[str, ...],
+        Parameter(name="--runner-option", metavar="OPTION", show_default=False),
+    ] = ()
+    "An option for Beam, as in --runner-option=--key=value."
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class CodeOptions:
+    """Which functions to summarise, and with which model."""
+
+    run: RunName = "champion"
+    "An id, `latest`, `champion` or a model's folder."
+    language: Annotated[LanguageName, Parameter(show_default=False)] = ""
+    "The language, where a file's name doesn't say. In a folder, the only one to read."
+    exclude: Patterns = ()
+    "Skip paths, as .gitignore would."
+    since: Annotated[str | None, Parameter(metavar="REVISION")] = None
+    "Only the functions that changed since this git revision."

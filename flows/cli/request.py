@@ -1,0 +1,41 @@
+"""From the options of a command to the request that its job takes."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from flows.cli.options import CorpusOptions, RunnerOptions, SettingsOptions, TrainingOptions, WorkspaceOptions
+from flows.cli.values import Location
+
+if TYPE_CHECKING:
+    from flows.jobs.request import Request
+
+
+def checked_request(
+    sources: Sequence[Location],
+    place: WorkspaceOptions,
+    settings: SettingsOptions,
+    corpus: CorpusOptions,
+    runner: RunnerOptions,
+    training: TrainingOptions | None = None,
+    publish: str | None = None,
+) -> "Request":
+    """Raises for every mistake that can be seen before any work is done."""
+    from flows.jobs.request import Request
+    from flows.jobs.storage.series import RUN_ALIASES, find_run
+
+    chosen = settings.resolve(training, corpus)
+    request = Request(
+        sources=[str(source) for source in sources],
+        workspace=str(place.workspace),
+        name=place.name,
+        preset=chosen.preset,
+        settings=chosen.changes,
+        workers=runner.workers,
+        runner=runner.runner,
+        runner_options=list(runner.runner_options),
+        publish=publish,
+    ).checked()
+    parent = training.start_from if training else None
+    if parent and parent not in RUN_ALIASES:  # A mistyped id need not wait for the preprocessing.
+        find_run(place.open(), parent)
+    return request
