@@ -37,15 +37,15 @@ def resized(dataset: Dataset, rows: int, folder: Path) -> Dataset:
 def stream(dataset: Dataset) -> dict[str, float]:
     """One pass of finished batches. A split of up to one window is read whole, and larger ones a window at a time."""
     from schemas.settings import ModelSettings
-    from she_model.data.added_nodes import Context
-    from she_model.data.batches import BatchSize, make_batch
+    from she_model.data.added_nodes import InputBuilder
+    from she_model.data.batches import make_batch
+    from she_model.data.batching import BatchSize, Position
     from she_model.data.streaming import TrainingStream
     from she_model.data.vocabulary import Vocabulary
-    from she_model.training.state import Position
 
     started, peak, vocabulary = time.perf_counter(), 0, Vocabulary.of([], [])
-    batches = TrainingStream(dataset, BatchSize(256, 0, 400), 0, Context(ModelSettings()))(Position())
-    for _, rows in itertools.takewhile(lambda batch: batch[0].pass_number == 0, batches):
+    batches = TrainingStream(dataset, BatchSize(256, 0), 0, InputBuilder(ModelSettings()))(Position())
+    for _, rows in itertools.takewhile(lambda batch: batch[0].epoch == 0, batches):
         make_batch(rows, vocabulary, max_nodes=400, max_words=50)
         peak = max(peak, psutil.Process().memory_info().rss)
     return {"peak_mb": peak / 1e6, "rows_per_second": dataset.rows("train") / (time.perf_counter() - started)}

@@ -46,11 +46,6 @@ ROW = pa.schema(
 )
 
 
-def is_cut(rows: pa.Table | pa.RecordBatch) -> bool:
-    """Whether stored rows have become what a model reads, with positions and marks, and cut to its size already."""
-    return "node_marks" in rows.schema.names
-
-
 class SourceRecord(TypedDict):
     source: str
     layout: str

@@ -1,10 +1,11 @@
-"""Which device and precision to use, and how large a batch fits."""
+"""Which device and precision to use, and how work is fitted to its cores and its memory."""
 
 import ctypes
 import math
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,15 +14,16 @@ import pyarrow as pa
 import torch
 
 from schemas.errors import SheError
-from schemas.settings import HardwareSettings, ModelSettings
+from schemas.settings import HardwareSettings
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 # Parameters of glibc's mallopt.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
-# A GPU is no faster with larger batches than this.
-_MAX_BATCH_NODES = 65_536
+# More threads would only wait for the interpreter's lock.
+MAX_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,6 @@ class Hardware:
         """Waits until the device has done all the work that it was given."""
         if self.is_gpu:
             torch.cuda.synchronize(self.device)
-
-    def fitting_nodes(self, model: ModelSettings) -> int:
-        """The nodes of a training batch that fill about half of a GPU's memory, up to where more gains no speed."""
-        layers = model.sequence_layers + model.graph_layers + model.aggregation_layers + model.decoder_layers
-        activation_bytes = layers * (40 * model.width + 6 * model.feed_forward)
-        attention_bytes = 16 * model.heads * model.max_nodes
-        nodes = self.memory_bytes // (2 * (activation_bytes + attention_bytes))
-        return max(model.max_nodes, min(_MAX_BATCH_NODES, nodes))
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.is_gpu else f"CPU, {torch.get_num_threads()} threads"
@@ -115,6 +109,12 @@ def limit_this_thread(cores: int) -> None:
         libraries.omp_set_num_threads(cores)
     if torch.backends.mkl.is_available():
         libraries.MKL_Set_Num_Threads_Local(cores)
+
+
+def on_each_core(work: Callable[[T], U], jobs: Iterable[T]) -> list[U]:
+    """For work in NumPy and SciPy, which frees the interpreter's lock. Arrow's count honours `OMP_NUM_THREADS`."""
+    with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
+        return list(pool.map(work, jobs))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,53 +1,242 @@
-"""A model's folder: `config.json` with its settings and vocabulary, `model.safetensors`, and any index."""
+"""The seam between a family of models and everything else: rows go in, and text comes out.
 
+Training, validation, calibration, evaluation, export and describing know only the classes here.
+`schemas/families.py` names each family's subclass of `Model`.
+"""
+
+import math
+import pkgutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+import pyarrow as pa
 import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, read_record, write_record
-from schemas.settings import ModelSettings, Settings
-from she_model.baselines.api_code import ApiCode
-from she_model.baselines.code_nn import CodeNN
-from she_model.baselines.deepcom import DeepCom
-from she_model.baselines.dual import DualModel
-from she_model.baselines.hybrid2seq import RLHybrid2Seq
-from she_model.baselines.sit import SiT
-from she_model.baselines.transformer import Transformer
-from she_model.baselines.tree2seq import Tree2Seq
-from she_model.data.added_nodes import Context
-from she_model.data.type_tables import current_tables, require_current_tables
-from she_model.data.vocabulary import UNKNOWN, Vocabulary
+from schemas.settings import ModelSettings, SearchSettings, Settings
+from schemas.words import reference_of
 from she_model.hardware import Hardware, is_out_of_memory
-from she_model.inference.prediction import Predictor
-from she_model.network.interface import Summariser
-from she_model.network.she import SHE
 from she_model.tensor_files import DamagedFile, Weights, read_tensors, write_tensors
 
-if TYPE_CHECKING:
-    from she_model.retrieval.index import Index
-
-MODELS: dict[str, Callable[[ModelSettings, Vocabulary], Summariser]] = {
-    "she": SHE,
-    "code-nn": CodeNN,
-    "deepcom": DeepCom,
-    "tree2seq": Tree2Seq,
-    "rl-hybrid2seq": RLHybrid2Seq,
-    "api-code": ApiCode,
-    "dual": DualModel,
-    "transformer": Transformer,
-    "sit": SiT,
-}
+# Every model's folder has these two files.
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
-# A weight, its gradient and Adam's two moments, each in float32.
-_TRAINING_BYTES_PER_PARAMETER = 16
-_SHRINK_FIX = "Lower model.width, model.feed_forward or the number of layers."
+
+
+class Limit(NamedTuple):
+    """How much of a function a model reads."""
+
+    size: int
+    # Such as `nodes` or `tokens`.
+    unit: str
+    # Tells which stored rows are longer, from these columns of them.
+    columns: list[str]
+    is_exceeded: Callable[[pa.RecordBatch], NDArray[np.bool_]]
+
+
+class Inputs(ABC):
+    """Turns stored rows into those that a model reads, for example by tokenising them."""
+
+    # The column that the model learns: `reference` has lower-case words, and `summary` is as its author wrote it.
+    target: ClassVar[str] = "reference"
+
+    @property
+    @abstractmethod
+    def columns(self) -> Sequence[str]:
+        """The stored columns that it needs."""
+
+    @abstractmethod
+    def __call__(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """The rows as the model reads them, in the same order. Columns that it does not need must be kept."""
+
+    @abstractmethod
+    def lengths(self, rows: pa.RecordBatch) -> NDArray[np.integer]:
+        """The length of each row that it has built. Rows of similar length share a batch."""
+
+    @property
+    def varies_by_epoch(self) -> bool:
+        """Whether `for_training` draws random numbers, and so must be called again in each epoch."""
+        return False
+
+    def for_training(self, rows: pa.RecordBatch, random: np.random.Generator) -> pa.RecordBatch:
+        """Builds training rows. They also have the target, and their `number` in the stored order."""
+        return self(rows)
+
+    def limit(self) -> Limit | None:
+        """None, if the model reads every function whole."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tensors:
+    """A training batch. A family's subclass adds its tensors as fields."""
+
+    # The words or tokens that the loss is summed over.
+    words: int
+    # The nodes or tokens of the inputs, with padding. Planning estimates the time of a step from it.
+    positions: int
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        changes: dict[str, Any] = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, Tensor):
+                changes[field.name] = function(value)
+        return replace(self, **changes)
+
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pinned(self) -> Self:
+        """In page-locked memory, from which `to` can copy while a GPU works."""
+        return self._map(Tensor.pin_memory)
+
+
+class Candidate(NamedTuple):
+    """A summary that a model proposes. `Candidate([], [])` is an empty place."""
+
+    # As references have them, since that is how it is scored.
+    words: list[str]
+    # Whether copying gave each word more probability than generating did.
+    copied: list[bool]
+    # -inf for an empty place, and for a retrieved summary.
+    log_probability: float = -math.inf
+    # Of the function that a summary was retrieved from. 0 for an empty place.
+    similarity: float = 0.0
+    # The sentence, from a model that writes its own capitals and spaces. Otherwise it is made from `words`.
+    written: str = ""
+    # The family's own evidence that it is right. Calibration weighs it beside the features that all models have.
+    confidence_features: tuple[float, ...] = ()
+
+    @classmethod
+    def of_sentence(cls, sentence: str, log_probability: float, confidence_features: Sequence[float] = ()) -> Self:
+        """For a model that writes whole sentences, which users then get unchanged."""
+        words = reference_of(sentence).split()
+        copied = [False] * len(words)
+        return cls(words, copied, log_probability, written=sentence, confidence_features=tuple(confidence_features))
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+
+# Gives the candidates for each row that `Inputs` has built: at most `beam` hypotheses, or else exactly that many and
+# then retrieved summaries. Every row gets the same number of them, and every candidate the same number of features.
+Search = Callable[[pa.RecordBatch, SearchSettings], list[list[Candidate]]]
+
+
+class Model(ABC):
+    """A network with all that it needs to read rows and to write summaries.
+
+    One whose network has no trainable parameters is trained for zero steps, and needs no `collate` or `loss`.
+    """
+
+    # The names of the files and folders that `save_files` may write.
+    files: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, settings: ModelSettings, network: nn.Module, inputs: Inputs) -> None:
+        self.settings = settings
+        self.network = network
+        self.inputs = inputs
+
+    @classmethod
+    @abstractmethod
+    def for_training(cls, settings: Settings, dataset: Dataset, hardware: Hardware, parent: Self | None) -> Self:
+        """A model to train on this dataset, which begins with the weights of `parent` if there is one."""
+
+    @classmethod
+    @abstractmethod
+    def from_files(cls, settings: ModelSettings, folder: Path, config: dict[str, Any]) -> Self:
+        """Builds the model again from what `save_files` wrote and returned. `load_model` then loads its weights."""
+
+    @abstractmethod
+    def start_search(self, hardware: Hardware) -> Search:
+        """A search with the weights as they are now, which are on the device. Threads may share it.
+
+        Training validates with it, so it must leave the network as it was, also in its mode.
+        """
+
+    def collate(self, rows: pa.RecordBatch, max_words: int) -> Tensors:
+        """A batch on the CPU, from rows that `inputs.for_training` has built. It may run on another thread."""
+        raise NotImplementedError
+
+    def loss(self, batch: Any) -> Tensor:
+        """The loss, summed over the words of a batch from `collate`, which is on the device."""
+        raise NotImplementedError
+
+    def set_progress(self, share: float) -> None:  # noqa: B027
+        """Is told the share of the steps that are done, before each step."""
+
+    def muon_matrices(self) -> list[Tensor]:
+        """The weights that Muon trains under `train.muon`. Adam trains the rest."""
+        return []
+
+    def batch_nodes_that_fit(self, hardware: Hardware) -> int:
+        """The size of a training batch that suits this GPU, in nodes or tokens. 0 gives it that of a CPU."""
+        return 0
+
+    def prose_words(self) -> list[str]:
+        """Words that it knows from summaries, which are not to be spelt as the code spells them."""
+        return []
+
+    def without_training_text(self) -> Self | None:
+        """The model less any text of its training rows, for export. None, if it holds no such text."""
+        return None
+
+    def save_files(self, folder: Path) -> dict[str, Any]:
+        """Writes the family's own files, and returns what `config.json` should hold beside the settings."""
+        return {}
+
+    def trainable_parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+
+    def weights(self) -> Weights:
+        """What checkpoints and `model.safetensors` hold: all but frozen parameters, and a tied one only once."""
+        skipped = {id(parameter) for parameter in self.network.parameters() if not parameter.requires_grad}
+        weights = {}
+        for name, tensor in self.network.state_dict(keep_vars=True).items():
+            if id(tensor) not in skipped:
+                weights[name] = tensor.detach()
+                skipped.add(id(tensor))
+        return weights
+
+    def copy_of_weights(self) -> Weights:
+        """On the CPU, where further training leaves them alone."""
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.weights().items()}
+
+    def load_weights(self, weights: Weights) -> None:
+        if _shapes(weights) != _shapes(self.weights()):
+            raise MismatchedWeights("The stored weights don't match this model. Train it again from the start.")
+        self.network.load_state_dict(weights, strict=False)
+
+    def save(self, folder: Path) -> None:
+        write_tensors(folder / WEIGHTS, self.weights())
+        config = {"format_version": FORMAT_VERSION, "model": asdict(self.settings)}
+        write_record(folder / CONFIG, config | self.save_files(folder))
+
+
+class MismatchedWeights(SheError):
+    """Weights have other names or shapes than those of the model that they are loaded into."""
+
+
+def _shapes(weights: Weights) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in weights.items()}
+
+
+def model_class(settings: ModelSettings) -> type[Model]:
+    """Imports the class that the family's entry names."""
+    named: type[Model] = pkgutil.resolve_name(settings.family.model_class)
+    return named
 
 
 class _PrivateRandomness(TorchFunctionMode):
@@ -70,7 +259,7 @@ class _PrivateRandomness(TorchFunctionMode):
 
 
 @contextmanager
-def _naming_the_cause(action: str, memory_fix: str) -> Iterator[None]:
+def naming_the_cause(action: str, memory_fix: str) -> Iterator[None]:
     """torch raises a RuntimeError for every failure, be it of memory, of a driver or of a library."""
     try:
         yield
@@ -78,31 +267,6 @@ def _naming_the_cause(action: str, memory_fix: str) -> Iterator[None]:
         if is_out_of_memory(error):
             raise SheError(f"There is not enough memory to {action}. {memory_fix}") from error
         raise SheError(f"Cannot {action}: {error}") from error
-
-
-def require_room_to_train(settings: ModelSettings, vocabulary: Vocabulary, hardware: Hardware) -> None:
-    """Asks before anything is allocated, since Linux grants memory that it lacks, and later kills the process."""
-    with torch.device("meta"):
-        outline = MODELS[settings.name](settings, vocabulary)
-    parameters = sum(parameter.numel() for parameter in outline.parameters())
-    needed_bytes = parameters * _TRAINING_BYTES_PER_PARAMETER
-    if needed_bytes > hardware.memory_bytes:
-        raise SheError(
-            f"Training {parameters / 1e6:,.0f}M parameters needs at least {needed_bytes / 1e9:,.1f} GB of memory, "
-            f"and this device has {hardware.memory_bytes / 1e9:,.1f} GB. {_SHRINK_FIX}"
-        )
-
-
-def _read_config(folder: Path) -> tuple[ModelSettings, Vocabulary, bool]:
-    """The settings, the vocabulary, and whether the folder has an index."""
-    config = read_record(folder / CONFIG)
-    require_current_tables(config, folder, "Train the model again, or use the version that trained it.")
-    try:
-        settings = Settings().updated({"model": config["model"]}).model
-        has_index = bool(settings.similar) and config["has_index"]
-        return settings, Vocabulary(**config["vocabulary"]), has_index
-    except (KeyError, TypeError) as error:
-        raise SheError(f"{folder / CONFIG} is damaged ({error!r}). Train the model again.") from error
 
 
 def _read_weights(folder: Path) -> Weights:
@@ -114,73 +278,27 @@ def _read_weights(folder: Path) -> Weights:
     return weights
 
 
-def _read_index(folder: Path) -> "Index":
-    from she_model.retrieval.index import Index  # A model without one needs no SciPy.
+@contextmanager
+def reading_config(folder: Path) -> Iterator[None]:
+    """Turns a missing or mistyped key of `config.json` into one line."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        raise SheError(f"{folder / CONFIG} is damaged ({error!r}). Train the model again.") from error
 
-    return Index.load(folder)
 
-
-def _shapes(weights: Weights) -> dict[str, torch.Size]:
-    return {name: tensor.shape for name, tensor in weights.items()}
-
-
-@dataclass(frozen=True)
-class Model:
-    network: Summariser
-    vocabulary: Vocabulary
-    settings: ModelSettings
-    index: "Index | None" = None
-
-    @classmethod
-    def new(cls, settings: ModelSettings, vocabulary: Vocabulary, seed: int, index: "Index | None" = None) -> "Model":
-        """An untrained model. It seeds torch for the whole process."""
-        torch.manual_seed(seed)
-        with _naming_the_cause("build the model", _SHRINK_FIX):
-            network = MODELS[settings.name](settings, vocabulary)
-        return cls(network, vocabulary, settings, index)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        """The model in this folder, on the CPU. Loading changes nothing in the process."""
-        settings, vocabulary, has_index = _read_config(folder)
-        with _naming_the_cause(f"load the model in {folder}", "Free some, or use a larger machine."):
-            index = _read_index(folder) if has_index else None
-            weights = _read_weights(folder)
-            with _PrivateRandomness():
-                network = MODELS[settings.name](settings, vocabulary)
-            if _shapes(weights) != _shapes(network.state_dict()):
-                raise SheError(f"The weights in {folder} don't match its {CONFIG}. Train the model again.")
-            network.load_state_dict(weights)
-        return cls(network, vocabulary, settings, index)
-
-    def save(self, folder: Path) -> None:
-        write_tensors(folder / WEIGHTS, self.network.state_dict())
-        if self.index:
-            self.index.save(folder)
-        config = {
-            "format_version": FORMAT_VERSION,
-            "model": asdict(self.settings),
-            **current_tables(),
-            "has_index": self.index is not None,
-            "vocabulary": asdict(self.vocabulary),
-        }
-        write_record(folder / CONFIG, config)
-
-    def predictor(self, hardware: Hardware) -> Predictor:
-        """Moves the network to the hardware's device, and returns what searches with it."""
-        with _naming_the_cause(f"move the model to {hardware.device}", "Free some, or set hardware.device=cpu."):
-            network = self.network.to(hardware.device)
-        return Predictor(network, self.vocabulary, Context(self.settings, self.index), hardware)
-
-    def inherit(self, parent: "Model") -> None:
-        """Takes the parent's weights. Words that the parent lacks keep their fresh ones."""
-        fresh = self.network.state_dict()
-        inherited = parent.network.state_dict()
-        new_ids = torch.from_numpy(self.vocabulary.ids(parent.vocabulary.words))
-        assert (new_ids == UNKNOWN).sum() == 1, "The vocabulary must extend the parent's."
-        for name in self.network.word_parameters:
-            if name in fresh and name in inherited:
-                # An output layer has rows only for the words that can be generated, which come first.
-                rows = new_ids[: len(inherited[name])]
-                inherited[name] = fresh[name].index_copy(0, rows, inherited[name])
-        self.network.load_state_dict(inherited)
+def load_model(folder: Path) -> Model:
+    """The model in this folder, on the CPU. Loading writes nothing, and changes nothing in the process."""
+    config = read_record(folder / CONFIG)
+    with reading_config(folder):
+        settings = Settings().updated({"model": config["model"]}).model
+    family_class = model_class(settings)
+    with naming_the_cause(f"load the model in {folder}", "Free some, or use a larger machine."):
+        weights = _read_weights(folder)
+        with _PrivateRandomness():
+            model = family_class.from_files(settings, folder, config)
+        try:
+            model.load_weights(weights)
+        except MismatchedWeights as error:
+            raise SheError(f"The weights in {folder} don't match its {CONFIG}. Train the model again.") from error
+    return model

@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 
 from flows.describing.files import Selection
 from flows.describing.parsing import Portion, parsed
-from flows.jobs.calibrate import usage_of
 from flows.jobs.storage.series import find_run
+from flows.jobs.train import read_model
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.annotating.functions import Source
 from schemas.errors import SheError
 from schemas.graph import Graph, graph_of_columns
 from schemas.settings import SearchSettings, Settings, flatten, require_free_after_training
 from she_model.hardware import Hardware, choose_hardware, detect_hardware
-from she_model.inference.profile import USAGE, Usage
+from she_model.inference.prediction import Predictor
+from she_model.inference.profile import PROFILE, InferenceProfile
 from she_model.inference.reranking import CandidateSet
 from she_model.inference.spelling import readable
-from she_model.model import CONFIG, Model
+from she_model.model import CONFIG, Model, load_model
 
 log = logging.getLogger("she")
 
@@ -52,28 +53,27 @@ def _texts(texts: Iterable[str], language: str) -> Iterator[Source]:
     return (Source("", _ENCODING_DECLARATION.sub(r"\1", text).encode(errors="replace"), language) for text in texts)
 
 
-def _load_folder(folder: Path) -> tuple[Model, Usage]:
+def _load_folder(folder: Path) -> tuple[Model, InferenceProfile]:
     """From an export, a run's folder, or the `model` folder in that."""
     if not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
         folder /= "model"
-    model = Model.load(folder)
-    if not (folder / USAGE).exists():
-        raise SheError(f"{folder} has no {USAGE}. Name its run instead, or use a folder from `she export`.")
-    return model, Usage.load(folder)
+    model = load_model(folder)
+    if not (folder / PROFILE).exists():
+        raise SheError(f"{folder} has no {PROFILE}. Name its run instead, or use a folder from `she export`.")
+    return model, InferenceProfile.load(folder)
 
 
 class Describer:
     """Threads may share one. It leaves the settings of the program that it runs in as they are."""
 
-    def __init__(self, model: Model, usage: Usage, search: SearchSettings, hardware: Hardware) -> None:
-        self._predictor = model.predictor(hardware)
+    def __init__(self, model: Model, profile: InferenceProfile, search: SearchSettings, hardware: Hardware) -> None:
+        self._predictor = Predictor(model, hardware)
         self._search = search
-        self._calibration = usage.calibration_for(search)
-        prose_words = model.vocabulary.words[: model.vocabulary.generable]
-        self._spellings = {word: word for word in prose_words} | usage.spellings
-        self._languages = usage.languages
+        self._calibration = profile.calibration_for(search)
+        self._spellings = {word: word for word in model.prose_words()} | profile.spellings
+        self._languages = profile.languages
         self._languages_warned_of: set[str] = set()
-        if not usage.calibration.confidence:
+        if not profile.calibration.confidence:
             log.warning("This model had too few validation rows to calibrate its confidence, which is therefore 0.")
 
     @classmethod
@@ -95,13 +95,12 @@ class Describer:
         asked = Settings().updated({key: value for key, value in changes.items() if not key.startswith("search.")})
         hardware = choose_hardware(asked.hardware) if tune_process else detect_hardware(asked.hardware)
         if isinstance(model, Path) or "/" in model or Path(model, CONFIG).exists():
-            loaded, usage = _load_folder(Path(model))
+            loaded, profile = _load_folder(Path(model))
         else:
             run = find_run(Workspace(workspace), model, series)
-            usage = usage_of(run)
-            loaded = Model.load(run.model_path)
-        search = Settings(search=usage.search).updated(changes).search
-        return cls(loaded, usage, search, hardware)
+            loaded, profile = read_model(run)
+        search = Settings(search=profile.search).updated(changes).search
+        return cls(loaded, profile, search, hardware)
 
     def _warn_if_unknown(self, language: str) -> None:
         if language not in self._languages and language not in self._languages_warned_of:
@@ -117,7 +116,7 @@ class Describer:
         considered = len(candidate_set.candidates) if count > 1 else 1
         confidences: dict[str, float] = {}
         for answer in self._calibration.answers(candidate_set, considered):
-            summary = readable(answer.text, source_text, self._spellings)
+            summary = answer.written or readable(answer.text, source_text, self._spellings)
             confidences.setdefault(summary, answer.confidence if summary and is_known_language else 0.0)
         return [Alternative(summary, confidence) for summary, confidence in confidences.items()][:count]
 
@@ -128,7 +127,7 @@ class Describer:
         if not rows:
             return descriptions
         functions = rows.select(["source", "number", "name", "line", "class_name", "code", "language"]).to_pylist()
-        for function, candidate_set in zip(functions, self._predictor.ballots(rows, self._search), strict=True):
+        for function, candidate_set in zip(functions, self._predictor.candidate_sets(rows, self._search), strict=True):
             alternatives = self._alternatives(candidate_set, function, candidates)
             descriptions[function["source"]][function["number"]] = Description(
                 path=sources[function["source"]].path,

@@ -7,7 +7,7 @@ from schemas.io.markdown import table, text
 from schemas.runs import Metrics, RunRecord, TrainingRecord
 
 if TYPE_CHECKING:
-    from she_model.inference.profile import Usage
+    from she_model.inference.profile import InferenceProfile
 
 _USE = """```sh
 she describe PATH... --run FOLDER
@@ -48,7 +48,7 @@ def _front_matter(record: RunRecord, metrics: Metrics | None, languages: list[st
 
 
 def model_card(
-    record: RunRecord, training: TrainingRecord, metrics: Metrics | None, usage: "Usage", has_index: bool
+    record: RunRecord, training: TrainingRecord, metrics: Metrics | None, usage: "InferenceProfile", has_index: bool
 ) -> str:
     """`metrics` are left out unless they are those of the model as it is exported."""
     dataset = record["dataset"]

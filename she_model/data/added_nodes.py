@@ -13,26 +13,16 @@ from schemas.edges import edge_columns
 from schemas.graph import NodeType
 from schemas.settings import ModelSettings
 from schemas.words import split_words
-from she_model.data.batches import (
-    GRAPH_COLUMNS,
-    SIMILAR_TYPE,
-    Flattened,
-    Indices,
-    first_items,
-    flattened,
-    listed,
-    position_in_group,
-    word_lists,
-)
+from she_model.arrays import Flattened, Indices, first_items, flattened, listed, position_in_group, word_lists
+from she_model.data.batches import GRAPH_COLUMNS, SIMILAR_TYPE, node_limit
 from she_model.data.node_marks import Mark, Marks, bit_where
-from she_model.data.views import view_of
+from she_model.data.views import limit_of, view_of
 from she_model.data.vocabulary import END, SPECIAL_WORDS, START
+from she_model.model import Inputs, Limit
 
 if TYPE_CHECKING:
-    from she_model.retrieval.index import Found, Index
+    from she_model.retrieval.index import Index, Neighbours
 
-# Enough for a model of any settings.
-READ_COLUMNS = [*GRAPH_COLUMNS, "parents", "class_name", "tokens", "node_kinds", "api_calls"]
 # The most nodes for a class's name, and for an identifier with its words.
 _NAME_NODES = 5
 # Compound identifiers are sought among this many of a function's first tokens.
@@ -134,11 +124,11 @@ def _framed_words(summaries: pa.Array) -> pa.ListArray:
     return pc.split_pattern(framed, separator)
 
 
-def _similar_nodes(index: "Index", found: "Found", max_words: int) -> _Nodes:
+def _similar_nodes(index: "Index", neighbours: "Neighbours", max_words: int) -> _Nodes:
     """Each summary lies between a start and an end, so that the first word and the end can be copied like the rest."""
-    row, rank = np.nonzero(found.similarities > 0)
-    others = found.rows[row, rank]
-    similarities = found.similarities[row, rank]
+    row, rank = np.nonzero(neighbours.similarities > 0)
+    others = neighbours.rows[row, rank]
+    similarities = neighbours.similarities[row, rank]
     framed = _framed_words(index.references.take(others))
     values, summary, position = flattened(pc.list_slice(framed, 0, max_words + 2))
     rank_marks = 1 << (Mark.RANK + rank[summary])
@@ -194,11 +184,13 @@ def _graph_columns(code: _Nodes, added: list[_Nodes], size: int) -> dict[str, pa
 
 
 @dataclass(frozen=True)
-class Context:
-    """Turns stored rows into those that a model reads."""
+class InputBuilder(Inputs):
+    """The inputs of SHE and the baselines: the graph with its added nodes, or a baseline's view."""
 
     settings: ModelSettings
     index: "Index | None" = None
+    # While it trains: those of every training row, in their stored order.
+    training_neighbours: "Neighbours | None" = None
 
     @property
     def columns(self) -> list[str]:
@@ -213,8 +205,26 @@ class Context:
             columns.append("tokens")
         return columns
 
-    def __call__(self, rows: pa.RecordBatch, found: "Found | None" = None) -> pa.RecordBatch:
-        """The rows cut to size, with the added nodes, their edges and all marks. Training has `found` in advance."""
+    @property
+    def varies_by_epoch(self) -> bool:
+        return self.training_neighbours is not None
+
+    def lengths(self, rows: pa.RecordBatch) -> NDArray[np.integer]:
+        lengths: NDArray[np.integer] = pc.list_value_length(rows["node_values"]).to_numpy()
+        return lengths.clip(max=node_limit(rows, self.settings.max_nodes))
+
+    def limit(self) -> Limit:
+        return limit_of(self.settings)
+
+    def for_training(self, rows: pa.RecordBatch, random: np.random.Generator) -> pa.RecordBatch:
+        """Each epoch draws which similar summaries a row gets."""
+        if self.training_neighbours is None:
+            return self(rows)
+        neighbours = self.training_neighbours.at(rows["number"].to_numpy())
+        return self(rows, neighbours.thinned(self.settings.similar, self.settings.similar_dropout, random))
+
+    def __call__(self, rows: pa.RecordBatch, neighbours: "Neighbours | None" = None) -> pa.RecordBatch:
+        """The rows cut to size, with the added nodes, their edges and all marks. Only training gives `neighbours`."""
         settings = self.settings
         other_columns = {name: rows[name] for name in rows.schema.names if name not in self.columns}
         view = view_of(settings)
@@ -230,14 +240,14 @@ class Context:
         if settings.identifiers:
             added.append(_identifier_nodes(rows, settings.identifiers))
         if self.index:
-            if found is None:
-                found = self.index.search(rows, settings.similar)
-            nearest = found.rows[code.row, 0]
-            comparison = _comparison_marks(code.values, self.index, nearest, found.similarities[code.row, 0])
+            if neighbours is None:
+                neighbours = self.index.search(rows, settings.similar)
+            nearest = neighbours.rows[code.row, 0]
+            comparison = _comparison_marks(code.values, self.index, nearest, neighbours.similarities[code.row, 0])
             code = code._replace(marks=code.marks | comparison)
-            added.append(_similar_nodes(self.index, found, settings.similar_words))
-            summaries = self.index.references.take(found.rows.ravel())
-            similarities = pa.array(found.similarities.ravel())
+            added.append(_similar_nodes(self.index, neighbours, settings.similar_words))
+            summaries = self.index.references.take(neighbours.rows.ravel())
+            similarities = pa.array(neighbours.similarities.ravel())
             other_columns["similar_summaries"] = pa.FixedSizeListArray.from_arrays(summaries, settings.similar)
             other_columns["similarities"] = pa.FixedSizeListArray.from_arrays(similarities, settings.similar)
         return pa.RecordBatch.from_pydict(other_columns | _graph_columns(code, added, len(rows)))

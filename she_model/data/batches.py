@@ -3,9 +3,8 @@
 Shapes: B functions, L nodes of the largest graph, E edges, M words of the longest summary, T words of all summaries.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,25 +14,24 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from schemas.arithmetic import ceil_div
-from schemas.dataset import is_cut
 from schemas.graph import FIRST_REVERSE_EDGE_TYPE, NODE_TYPES, SELF_LOOP_EDGE_TYPE
+from she_model.arrays import Flattened, Indices, first_items, flattened
+from she_model.data.batching import LENGTH_STEP, round_up
+from she_model.data.node_marks import is_cut
 from she_model.data.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
+from she_model.model import Tensors
 
 GRAPH_COLUMNS = ["node_values", "node_types", "edge_src", "edge_dst", "edge_type"]
 # The type of the words of similar functions' summaries, which no shard stores.
 SIMILAR_TYPE = len(NODE_TYPES)
 
 # The CPU's bfloat16 library compiles a kernel for each new shape of product, which costs more than a small product
-# does. So sizes are rounded up to these multiples.
-_LENGTH_STEP = 8
+# does. So the rows of a product are rounded up to a multiple of this, as lengths are.
 _ROW_STEP = 32
-
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Batch:
+class Batch(Tensors):
     """A word is known by its *output id*: its vocabulary id if the model can generate it, and otherwise
     `vocabulary.generable` plus the position of the first node that holds it."""
 
@@ -51,22 +49,6 @@ class Batch:
     targets: Tensor  # (T,) output ids: the summary, then END; PAD for filler
     word_slots: Tensor  # (T,) positions in a flat (B, M)
     longest_summary: int
-    words: int  # T without the filler
-
-    def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
-        changes: dict[str, Any] = {}
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, Tensor):
-                changes[field.name] = function(value)
-        return replace(self, **changes)
-
-    def to(self, device: torch.device) -> "Batch":
-        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
-
-    def pinned(self) -> "Batch":
-        """In page-locked memory, from which `to` can copy while a GPU works."""
-        return self._map(Tensor.pin_memory)
 
     def padded(self, words: Tensor) -> Tensor:
         """The (T,) inputs or targets as (B, M), with PAD in the other slots."""
@@ -80,59 +62,14 @@ def shifted_right(words: Tensor) -> Tensor:
     return functional.pad(words, (1, -1), value=START)
 
 
-def _round_up(size: Any, step: int) -> Any:
-    """An integer, or each of an array, rounded up to a multiple of `step`."""
-    return ceil_div(size, step) * step
-
-
 def round_length(length: int) -> int:
     """A sequence's length, rounded up as those of batches are."""
-    return int(_round_up(length, _LENGTH_STEP))
+    return int(round_up(length, LENGTH_STEP))
 
 
 def round_rows(rows: int) -> int:
     """The number of rows of a matrix product, rounded up as those of batches are."""
-    return int(_round_up(rows, _ROW_STEP))
-
-
-class Flattened(NamedTuple):
-    """The items of many lists, end to end."""
-
-    values: pa.Array
-    # The list that an item came from, and its position there.
-    row: Indices
-    position: Indices
-
-
-def flattened(lists: pa.ListArray) -> Flattened:
-    lengths = pc.list_value_length(lists).to_numpy().astype(np.int64)
-    starts = lengths.cumsum() - lengths
-    row = np.repeat(np.arange(len(lists)), lengths)
-    return Flattened(lists.flatten(), row, position=np.arange(len(row)) - starts[row])
-
-
-def listed(row: Indices, size: int, **flat: object) -> dict[str, pa.ListArray]:
-    """The reverse of `flattened`, for several columns of items that are in the order of their `size` rows."""
-    lengths = np.bincount(row, minlength=size)
-    offsets = np.r_[0, lengths.cumsum()].astype(np.int32)
-    return {name: pa.ListArray.from_arrays(offsets, items) for name, items in flat.items()}
-
-
-def position_in_group(groups: Indices) -> Indices:
-    """Counts through each group of a sorted array: 4 4 4 7 9 9 gives 0 1 2 0 0 1."""
-    return np.arange(len(groups)) - np.searchsorted(groups, groups)
-
-
-def first_items(lists: pa.ListArray, limit: int) -> pa.Array:
-    """The first `limit` items of each list, end to end."""
-    return pc.list_slice(lists, 0, limit).flatten()
-
-
-def word_lists(texts: pa.Array, words_of: Callable[[str], list[str]]) -> pa.ListArray:
-    """The words of each text. `words_of` is called once for each distinct text."""
-    distinct = texts.dictionary_encode()
-    words = pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
-    return words.take(distinct.indices)
+    return int(round_up(rows, _ROW_STEP))
 
 
 class TypedEdges(NamedTuple):
@@ -170,7 +107,7 @@ class _TypeGroups(NamedTuple):
 
 def _type_groups(types: Indices) -> _TypeGroups:
     counts = np.bincount(types, minlength=SIMILAR_TYPE + 1)
-    sizes = _round_up(counts, _ROW_STEP)
+    sizes = round_up(counts, _ROW_STEP)
     filler = sizes - counts
     filler_before = filler.cumsum() - filler
     order = np.argsort(types, kind="stable")
@@ -231,15 +168,15 @@ def _summaries(words: Flattened, ids: _Ids, size: int) -> _Summaries:
     return _Summaries(inputs.ravel()[slots], targets.ravel()[slots], slots, longest, target_count)
 
 
-def _node_limit(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
-    """Rows that a context or a view has cut are read whole, since their added nodes lie beyond `max_nodes`."""
+def node_limit(rows: pa.Table | pa.RecordBatch, max_nodes: int) -> int:
+    """Rows that an `InputBuilder` has cut are read whole, since their added nodes lie beyond `max_nodes`."""
     return np.iinfo(np.int16).max if is_cut(rows) else max_nodes
 
 
 def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max_words: int = 0) -> Batch:
     """With `max_words` 0, the batch has no summaries to learn, and `rows` need no references."""
     size = rows.num_rows
-    max_nodes = _node_limit(rows, max_nodes)
+    max_nodes = node_limit(rows, max_nodes)
     nodes = flattened(pc.list_slice(rows["node_values"], 0, max_nodes))
     length = round_length(nodes.position.max() + 1)
     references = rows["reference"] if max_words else pa.array([""] * size)
@@ -278,32 +215,5 @@ def make_batch(rows: pa.RecordBatch, vocabulary: Vocabulary, max_nodes: int, max
         word_slots=torch.from_numpy(summaries.word_slots),
         longest_summary=summaries.longest_summary,
         words=summaries.words,
+        positions=size * length,
     )
-
-
-@dataclass(frozen=True)
-class BatchSize:
-    """At most `rows` functions, and at most `nodes` nodes with padding. 0 is no limit."""
-
-    rows: int
-    nodes: int
-    max_nodes: int
-
-    def groups(self, table: pa.Table | pa.RecordBatch, shuffle: np.random.Generator | None = None) -> list[Indices]:
-        """The row numbers of batches of similar length, from the shortest graphs to the longest.
-
-        `shuffle` decides the order among graphs of equal length.
-        """
-        lengths = pc.list_value_length(table["node_values"]).to_numpy().clip(max=_node_limit(table, self.max_nodes))
-        tie_breakers = shuffle.random(len(lengths)) if shuffle else 0
-        order = np.argsort(lengths + tie_breakers, kind="stable")
-        if not len(order):
-            return []
-        starts = [0]
-        for index, padded_length in enumerate(_round_up(lengths[order], _LENGTH_STEP).tolist()):
-            rows = index - starts[-1] + 1
-            too_many_rows = 0 < self.rows < rows
-            too_many_nodes = 0 < self.nodes < rows * padded_length
-            if rows > 1 and (too_many_rows or too_many_nodes):
-                starts.append(index)
-        return np.split(order, starts[1:])

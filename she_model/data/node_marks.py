@@ -10,6 +10,7 @@ Marks are written to NumPy arrays, and read from a batch's tensors.
 from enum import IntEnum
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -82,3 +83,8 @@ def statement_of(marks: Tensor) -> Tensor:
 
 def marks_identifier(marks: Tensor) -> Tensor:
     return marks % 2 == 1
+
+
+def is_cut(rows: pa.Table | pa.RecordBatch) -> bool:
+    """Whether stored rows have become what a model reads, with positions and marks, and cut to its size already."""
+    return "node_marks" in rows.schema.names

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +19,9 @@ from numpy.typing import NDArray
 from schemas.dataset import MANIFEST, Dataset
 from schemas.errors import SheError
 from schemas.io.parquet import DAMAGE, read_table
-from she_model.data.added_nodes import Context
-from she_model.data.batches import BatchSize
+from she_model.data.batching import BatchSize, Position
 from she_model.data.type_tables import require_current_tables
-from she_model.training.state import Position
-
-if TYPE_CHECKING:
-    from she_model.retrieval.index import Found
+from she_model.model import Inputs
 
 WINDOW_ROWS = 8192
 _READ_ROWS = 2048
@@ -64,7 +59,8 @@ def _stream(shards: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     paths = [glob.escape(str(path)) for path in shards]
     options = ParquetFragmentScanOptions(page_checksum_verification=True)
-    stream = datasets.IterableDataset.from_parquet(paths, columns=columns, fragment_scan_options=options)
+    distinct_columns = list(dict.fromkeys(columns))
+    stream = datasets.IterableDataset.from_parquet(paths, columns=distinct_columns, fragment_scan_options=options)
     yield from stream.with_format("arrow").iter(_READ_ROWS)
 
 
@@ -91,7 +87,7 @@ def read_split(dataset: Dataset, split: str, columns: list[str]) -> Iterator[pa.
         yield from table.combine_chunks().to_batches()
 
 
-def validation_sample(dataset: Dataset, columns: list[str], limit: int, holdout: bool) -> pa.RecordBatch | None:
+def validation_sample(dataset: Dataset, columns: Sequence[str], limit: int, holdout: bool) -> pa.RecordBatch | None:
     """Rows from one half of `valid`, with their references. Ids are hashes, so the lowest are a random sample."""
     sample = None
     for batch in read_split(dataset, "valid", [*columns, "reference", "id", "holdout"]):
@@ -113,9 +109,7 @@ class TrainingStream:
     dataset: Dataset
     size: BatchSize
     seed: int
-    context: Context
-    # For every training row, in their stored order.
-    similar: "Found | None" = None
+    inputs: Inputs
     rank: int = 0
     ranks: int = 1
 
@@ -156,27 +150,20 @@ class TrainingStream:
         first_shard = shard_of_row[0]
         last_shard = shard_of_row[-1]
         shards = [paths[index] for index in shard_order[first_shard : last_shard + 1]]
-        table = pa.concat_tables(_read(self.dataset, shards, [*self.context.columns, "reference"]))
+        table = pa.concat_tables(_read(self.dataset, shards, [*self.inputs.columns, self.inputs.target]))
         rows = table.slice(window.start - starts[first_shard], len(window))
         return pa.concat_batches(rows.to_batches()).append_column("number", pa.array(numbers))
 
-    def _with_context(self, rows: pa.RecordBatch, random: np.random.Generator) -> pa.RecordBatch:
-        if self.similar is None:
-            return self.context(rows)
-        settings = self.context.settings
-        found = self.similar.at(rows["number"].to_numpy())
-        return self.context(rows, found.thinned(settings.similar, settings.similar_dropout, random))
-
-    def steps_per_pass(self) -> int:
-        """The steps of an epoch: exact for one window without context, and estimated from the first one otherwise."""
+    def steps_per_epoch(self) -> int:
+        """The steps of an epoch: exact for one window of inputs that never vary, and otherwise an estimate."""
         first_window = self._read_window(np.arange(len(self._shards)), self._windows[0])
-        rows = self._with_context(first_window, np.random.default_rng(0))
-        return len(self._windows) * len(self.size.groups(rows))
+        rows = self.inputs.for_training(first_window, np.random.default_rng(0))
+        return len(self._windows) * len(self.size.groups(self.inputs.lengths(rows)))
 
     def _window_numbers(self, start: Position) -> Iterator[tuple[int, int]]:
         """Each epoch and window from `start` on."""
-        for epoch in itertools.count(start.pass_number):
-            first_window = start.window if epoch == start.pass_number else 0
+        for epoch in itertools.count(start.epoch):
+            first_window = start.window if epoch == start.epoch else 0
             for window in range(first_window, len(self._windows)):
                 yield epoch, window
 
@@ -195,9 +182,9 @@ class TrainingStream:
                 window_in_memory = wanted_window
 
             random = np.random.default_rng([self.seed, epoch, window, self.rank])
-            if rows is None or self.similar is not None:  # Each epoch draws its own similar summaries.
-                rows = self._with_context(stored_rows, random)
-            groups = self.size.groups(rows, random)
+            if rows is None or self.inputs.varies_by_epoch:
+                rows = self.inputs.for_training(stored_rows, random)
+            groups = self.size.groups(self.inputs.lengths(rows), random)
             batch_order = random.permutation(len(groups))
             for batch in range(first_batch, len(groups)):
                 yield Position(epoch, window, batch + 1), rows.take(groups[batch_order[batch]])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from schemas.dataset import Dataset
 from she_model.data.streaming import read_split
-from she_model.retrieval.index import Found, Groups, Index, held_rows
+from she_model.retrieval.index import Groups, Index, Neighbours, held_rows
 from she_model.retrieval.tfidf import SIMILARITY_COLUMNS
 
 # Neighbours beyond those that the model reads. They move up when `model.similar_dropout` skips the first ones.
@@ -20,7 +20,7 @@ _SPARES = 2
 class IndexedTraining(NamedTuple):
     training_index: Index
     # For each training row, in their stored order.
-    neighbours: Found
+    neighbours: Neighbours
 
 
 def _origins(dataset: Dataset, split: str, columns: list[str]) -> pa.ChunkedArray:
@@ -52,11 +52,11 @@ def index_of(dataset: Dataset, count: int) -> IndexedTraining:
     groups = _groups(dataset)
     held_groups = groups[held_rows(len(groups))]
 
-    def searches() -> Iterator[Found]:
+    def searches() -> Iterator[Neighbours]:
         start = 0
         for rows in read_split(dataset, "train", SIMILARITY_COLUMNS):
             query_groups = groups[start : start + len(rows)]
             yield index.search(rows, count + _SPARES, Groups(query_groups, held_groups))
             start += len(rows)
 
-    return IndexedTraining(index, Found.joined(searches()))
+    return IndexedTraining(index, Neighbours.joined(searches()))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from she_model.data.batches import Indices, flattened, position_in_group
+from she_model.arrays import Indices, flattened, position_in_group
 
 
 class Binarised(NamedTuple):

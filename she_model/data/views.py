@@ -6,15 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from schemas.edges import edge_columns
 from schemas.graph import FIRST_TERMINAL, NodeType
 from schemas.settings import ModelSettings
 from schemas.words import split_words
-from she_model.data.batches import Indices, TypedEdges, first_items, flattened, listed, position_in_group, word_lists
+from she_model.arrays import Indices, first_items, flattened, listed, position_in_group, word_lists
+from she_model.data.batches import TypedEdges
 from she_model.data.node_marks import Marks, Part, sequence_marks, statement_marks, tree_marks
 from she_model.data.trees import Forest
 from she_model.data.vocabulary import SPECIAL_WORDS, START, UNKNOWN
+from she_model.model import Limit
 
 MAX_CALLS = 20
 # The edge types of a binary tree, from child to parent.
@@ -170,28 +173,62 @@ def ordered_view(rows: pa.RecordBatch, settings: ModelSettings) -> Columns:
     return nodes | edges
 
 
+def _exceeds_in_nodes(rows: pa.RecordBatch, limit: int) -> NDArray[np.bool_]:
+    node_counts: NDArray[np.int32] = rows["node_count"].to_numpy()
+    return node_counts > limit
+
+
+def _exceeds_in_tokens(rows: pa.RecordBatch, limit: int) -> NDArray[np.bool_]:
+    words_per_row = np.bincount(_tokens(rows, limit + 1).row, minlength=len(rows))
+    return words_per_row > limit
+
+
+def _exceeds_in_traversal(rows: pa.RecordBatch, limit: int) -> NDArray[np.bool_]:
+    """A node takes four tokens."""
+    return _exceeds_in_nodes(rows, limit // 4)
+
+
+class _Measure(NamedTuple):
+    """What `model.max_nodes` counts. The fields are those of `Limit`."""
+
+    unit: str
+    columns: list[str]
+    exceeds: Callable[[pa.RecordBatch, int], NDArray[np.bool_]]
+
+
+_NODES = _Measure("nodes", ["node_count"], _exceeds_in_nodes)
+_TOKENS = _Measure("tokens", ["tokens"], _exceeds_in_tokens)
+_TRAVERSAL = _Measure("tokens", ["node_count"], _exceeds_in_traversal)
+
+
 class View(NamedTuple):
     # The stored columns that `build` reads.
     columns: list[str]
     build: Callable[[pa.RecordBatch, ModelSettings], Columns]
+    measure: _Measure = _NODES
 
 
-_TOKEN_VIEW = View(["tokens"], token_view)
-_ORDERED_VIEW = View(_TREE_COLUMNS, ordered_view)
-_VIEWS = {
-    "code-nn": _TOKEN_VIEW,
-    "deepcom": View([*_TREE_COLUMNS, "node_kinds"], traversal_view),
-    "tree2seq": View(["node_values", "parents"], tree_view),
-    "rl-hybrid2seq": View(["tokens", "node_values", "parents"], hybrid_view),
-    "api-code": View(["tokens", "api_calls"], call_view),
-    "dual": _TOKEN_VIEW,
-    "transformer": _TOKEN_VIEW,
-    "sit": _ORDERED_VIEW,
+# By the names that `schemas/families.py` uses.
+VIEWS = {
+    "tokens": View(["tokens"], token_view, _TOKENS),
+    "tokens and calls": View(["tokens", "api_calls"], call_view, _TOKENS),
+    "tokens and tree": View(["tokens", "node_values", "parents"], hybrid_view),
+    "tree": View(["node_values", "parents"], tree_view),
+    "traversal": View([*_TREE_COLUMNS, "node_kinds"], traversal_view, _TRAVERSAL),
+    "ordered graph": View(_TREE_COLUMNS, ordered_view),
 }
 
 
 def view_of(settings: ModelSettings) -> View | None:
     """None for SHE in pre-order, which reads the graph as it is stored."""
-    if settings.name in _VIEWS:
-        return _VIEWS[settings.name]
-    return None if settings.order == "pre-order" else _ORDERED_VIEW
+    if settings.family.view:
+        return VIEWS[settings.family.view]
+    return None if settings.order == "pre-order" else VIEWS["ordered graph"]
+
+
+def limit_of(settings: ModelSettings) -> Limit:
+    """How much of a function the model reads, in the unit of its view."""
+    view = view_of(settings)
+    measure = view.measure if view else _NODES
+    size = settings.max_nodes
+    return Limit(size, measure.unit, measure.columns, lambda rows: measure.exceeds(rows, size))

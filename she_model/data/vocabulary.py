@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schemas.dataset import is_cut
 from schemas.settings import ModelSettings
+from she_model.arrays import WordTally
+from she_model.data.node_marks import is_cut
 
 PAD, UNKNOWN, START, END = range(4)
 # The spaces keep these apart from any word in a corpus.
 SPECIAL_WORDS = ["< pad >", "< unknown >", "< start >", "< end >"]
-_MAX_TALLIED_WORDS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,36 +44,6 @@ class Vocabulary:
         """The words of both. A word is generable if it is so in either, which can change the ids of the others."""
         generable = self.words[: self.generable] + other.words[: other.generable]
         return self.of(generable, self.words + other.words)
-
-
-class WordTally:
-    """In how many rows each word occurs. Past a million words the rarest are forgotten, which bounds its memory."""
-
-    def __init__(self) -> None:
-        self._parts = [pa.table({"word": pa.array([], pa.string()), "rows": pa.array([], pa.int64())})]
-
-    def add(self, lists: pa.ListArray) -> None:
-        """Counts these rows, each a list of words."""
-        words = lists.flatten().dictionary_encode()
-        word_count = max(1, len(words.dictionary))
-        row = pc.list_parent_indices(lists).to_numpy()
-        row_and_word = np.sort(row * word_count + words.indices.to_numpy())
-        is_first = np.diff(row_and_word, prepend=-1) != 0
-        rows_per_word = np.bincount(row_and_word[is_first] % word_count)
-        self._parts.append(pa.table({"word": words.dictionary, "rows": rows_per_word}))
-        added_since_merging = sum(len(part) for part in self._parts[1:])
-        if added_since_merging > _MAX_TALLIED_WORDS:
-            self._parts = [self.ranked()[:_MAX_TALLIED_WORDS]]
-
-    def ranked(self) -> pa.Table:
-        """The columns `word` and `rows`, with the commonest word first."""
-        sums = pa.concat_tables(self._parts).group_by("word", use_threads=False).aggregate([("rows", "sum")])
-        ranked = sums.sort_by([("rows_sum", "descending"), ("word", "ascending")])
-        return pa.table({"word": ranked["word"], "rows": ranked["rows_sum"]})
-
-    def commonest(self, limit: int, min_rows: int) -> list[str]:
-        words: list[str] = self.ranked()[:limit].filter(pc.field("rows") >= min_rows)["word"].to_pylist()
-        return words
 
 
 def build_vocabulary(batches: Iterable[pa.RecordBatch], settings: ModelSettings) -> Vocabulary:

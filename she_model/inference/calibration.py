@@ -9,7 +9,7 @@ import numpy as np
 from she_model.inference.reranking import DEFAULT_WEIGHTS, CandidateSet
 from she_model.metrics.bleu import BLEU
 from she_model.metrics.metric import Floats
-from she_model.metrics.pairwise_rouge import agreement
+from she_model.metrics.pairwise_rouge import pairwise_rouge_l
 
 # A summary counts as right from this ROUGE-L with the author's own on.
 RIGHT_ROUGE_L = 0.4
@@ -26,12 +26,14 @@ class Answer(NamedTuple):
     text: str
     copied: list[bool]
     confidence: float
+    # As `Candidate.written`.
+    written: str = ""
 
 
 def rouge_l(predictions: Sequence[str], references: Sequence[str]) -> Floats:
     """The score of each prediction against its reference, from 0 to 1."""
     pairs = [[text.split() for text in pair] for pair in zip(predictions, references, strict=True)]
-    return agreement(pairs)[:, 0, 1].astype(np.float64)
+    return pairwise_rouge_l(pairs)[:, 0, 1].astype(np.float64)
 
 
 def fit_reranker(candidate_sets: Sequence[CandidateSet], references: Sequence[str]) -> list[float]:
@@ -61,8 +63,9 @@ def fit_reranker(candidate_sets: Sequence[CandidateSet], references: Sequence[st
 
 
 def _confidence_features(candidate_set: CandidateSet, index: int) -> Floats:
-    """The features of one candidate, and then those of its function."""
-    return np.concatenate([candidate_set.features[index], candidate_set.function_features])
+    """The features of one candidate, then those of its function, and then those that its model gave it."""
+    own_features = candidate_set.candidates[index].confidence_features
+    return np.concatenate([candidate_set.features[index], candidate_set.function_features, own_features])
 
 
 def _sigmoid(logits: Floats) -> Floats:
@@ -128,5 +131,5 @@ class Calibration:
         for index in candidate_set.ranking(self.choice)[:count]:
             candidate = candidate_set.candidates[index]
             confidence = self._probability_of_being_right(candidate_set, index)
-            answers.append(Answer(candidate.text, candidate.copied, confidence))
+            answers.append(Answer(candidate.text, candidate.copied, confidence, candidate.written))
         return answers

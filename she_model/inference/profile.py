@@ -20,13 +20,13 @@ from she_model.inference.spelling import usual_spellings
 
 log = logging.getLogger("she")
 
-USAGE = "usage.json"
+PROFILE = "usage.json"
 _CALIBRATION_ROWS = 1000
 _SPELLING_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Usage:
+class InferenceProfile:
     # The search that `calibration` was fitted for.
     search: SearchSettings
     # Those of the training rows.
@@ -38,18 +38,20 @@ class Usage:
     validation_rouge_l: float | None = None
 
     @classmethod
-    def load(cls, folder: Path) -> "Usage":
-        record = read_record(folder / USAGE)
+    def load(cls, folder: Path) -> "InferenceProfile":
+        record = read_record(folder / PROFILE)
         del record["format_version"]
         try:
             search = Settings().updated({"search": record.pop("search")}).search
             calibration = Calibration(**record.pop("calibration"))
             return cls(search=search, calibration=calibration, **record)
         except (KeyError, TypeError) as error:
-            raise SheError(f"{folder / USAGE} is damaged. Delete it if it is a run's, or else export again.") from error
+            raise SheError(
+                f"{folder / PROFILE} is damaged. Delete it if it is a run's, or else export again."
+            ) from error
 
     def save(self, folder: Path) -> None:
-        write_record(folder / USAGE, {"format_version": FORMAT_VERSION, **asdict(self)})
+        write_record(folder / PROFILE, {"format_version": FORMAT_VERSION, **asdict(self)})
 
     def calibration_for(self, search: SearchSettings) -> Calibration:
         """Another search keeps the reranker, but has no confidence: its candidates' features mean something else."""
@@ -82,12 +84,12 @@ def _candidates_and_references(
 ) -> tuple[list[CandidateSet], list[str]]:
     if rows is None:
         return [], []
-    return predictor.ballots(rows, search), rows["reference"].to_pylist()
+    return predictor.candidate_sets(rows, search), rows["reference"].to_pylist()
 
 
-def measure_usage(predictor: Predictor, search: SearchSettings, dataset: Dataset) -> Usage:
+def measure_profile(predictor: Predictor, search: SearchSettings, dataset: Dataset) -> InferenceProfile:
     """The half of `valid` that chose the checkpoint also fits the reranker, and the holdout fits the confidence."""
-    columns = predictor.context.columns
+    columns = predictor.inputs.columns
     tuning_rows = validation_sample(dataset, columns, _CALIBRATION_ROWS, holdout=False)
     holdout_rows = validation_sample(dataset, columns, _CALIBRATION_ROWS, holdout=True)
 
@@ -101,7 +103,7 @@ def measure_usage(predictor: Predictor, search: SearchSettings, dataset: Dataset
     calibration = Calibration(reranker_weights, fit_confidence(candidate_sets, references, reranker_weights))
 
     texts = [calibration.answers(each)[0].text for each in candidate_sets]
-    return Usage(
+    return InferenceProfile(
         search=search,
         languages=sorted(dataset.manifest["splits"]["train"]["languages"]),
         calibration=calibration,

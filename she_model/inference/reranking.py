@@ -7,14 +7,14 @@ Shapes: B functions, K candidates.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from schemas.settings import SearchSettings
 from she_model.metrics.metric import Floats
-from she_model.metrics.pairwise_rouge import agreement
+from she_model.metrics.pairwise_rouge import pairwise_rouge_l
+from she_model.model import Candidate
 
 # The reranker's score is a weighted sum of these features. Each agreement is the ROUGE-L that a candidate can expect
 # if the other candidates are the references, and the four differ in how much each of those counts.
@@ -36,20 +36,6 @@ _INVERSE_TEMPERATURE = 3
 # The higher the power of its similarity, the closer a function must be for its summary to count.
 _SIMILARITY_POWER = 3
 _CLOSE_SIMILARITY_POWER = 8
-
-
-class Candidate(NamedTuple):
-    words: list[str]
-    # Whether copying gave each word more probability than generating did.
-    copied: list[bool]
-    # -inf for an empty place in the beam, and for a retrieved summary.
-    log_probability: float = -math.inf
-    # Of the function that a summary was retrieved from. 0 for an empty place.
-    similarity: float = 0.0
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.words)
 
 
 @dataclass(frozen=True)
@@ -93,12 +79,12 @@ def candidate_sets(candidates: Sequence[list[Candidate]], settings: SearchSettin
 
     beam_log_probabilities = log_probabilities[:, : settings.beam].clip(min=_LOWEST_LOG_PROBABILITY)
     beam_per_word = beam_log_probabilities / decoder_steps[:, : settings.beam]
-    pairwise_rouge_l = agreement([[each.words for each in group] for group in candidates])  # (B, K, K)
+    agreement = pairwise_rouge_l([[each.words for each in group] for group in candidates])  # (B, K, K)
 
     def expected_rouge_l(reference_weights: Floats) -> Floats:
         """Against the first candidates as references, as many as there are weights for."""
         references = reference_weights.shape[1]
-        expected: Floats = (pairwise_rouge_l[..., :references] @ reference_weights[..., None])[..., 0]
+        expected: Floats = (agreement[..., :references] @ reference_weights[..., None])[..., 0]
         return expected
 
     columns = {

@@ -40,7 +40,7 @@ def _common_subsequence_lengths(numbers: NDArray[np.int64], is_word: NDArray[np.
     return lengths
 
 
-def agreement(candidates: Sequence[Sequence[Words]]) -> NDArray[np.float32]:
+def pairwise_rouge_l(candidates: Sequence[Sequence[Words]]) -> NDArray[np.float32]:
     """(functions, candidates, candidates): the ROUGE-L of i, were j the reference, over their first 64 words."""
     lengths = np.array([[min(len(words), _MAX_WORDS) for words in group] for group in candidates])
     is_word = np.arange(lengths.max()) < lengths[..., None]

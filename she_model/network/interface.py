@@ -1,4 +1,4 @@
-"""All that training and search know about a model."""
+"""All that a `WordModel` and its beam search know about a network."""
 
 from abc import ABC, abstractmethod
 

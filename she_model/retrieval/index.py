@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from schemas.io.parquet import read_table, write_table
-from she_model.data.batches import Indices
+from she_model.arrays import Indices
+from she_model.hardware import on_each_core
+from she_model.retrieval.index_files import FUNCTIONS_FILE, WORDS_FILE
 from she_model.retrieval.tfidf import COLUMNS_PER_WORD, NAME_OFFSET, Vectoriser
-from she_model.threads import on_each_core
 
-_WORDS_FILE = "index-words.parquet"
-_FUNCTIONS_FILE = "index-functions.parquet"
-INDEX_FILES = (_WORDS_FILE, _FUNCTIONS_FILE)
 # A larger corpus is sampled, which bounds the model's folder and the memory of training.
 MAX_INDEX_ROWS = 400_000
 # A search follows a function's rarest words until they have led to this many others, whatever the index's size.
@@ -32,25 +30,25 @@ _HALF_BITS = 32
 _LOW_HALF = 2**_HALF_BITS - 1
 
 
-class Found(NamedTuple):
+class Neighbours(NamedTuple):
     """For each function, the most similar first. A similarity of 0 is an empty place."""
 
     rows: NDArray[np.int32]
     similarities: NDArray[np.float32]
 
-    def at(self, functions: Indices) -> "Found":
-        return Found(self.rows[functions], self.similarities[functions])
+    def at(self, functions: Indices) -> "Neighbours":
+        return Neighbours(self.rows[functions], self.similarities[functions])
 
-    def thinned(self, count: int, rate: float, random: np.random.Generator) -> "Found":
+    def thinned(self, count: int, rate: float, random: np.random.Generator) -> "Neighbours":
         """Skips each place at this rate, and keeps the first `count` of the rest."""
         kept = random.random(self.rows.shape) >= rate
         order = np.argsort(~kept, kind="stable")[:, :count]
         rows = np.take_along_axis(self.rows, order, 1)
         similarities = np.take_along_axis(self.similarities * kept, order, 1)
-        return Found(rows, similarities)
+        return Neighbours(rows, similarities)
 
     @classmethod
-    def joined(cls, parts: Iterable["Found"]) -> "Found":
+    def joined(cls, parts: Iterable["Neighbours"]) -> "Neighbours":
         rows, similarities = zip(*parts, strict=True)
         return cls(np.concatenate(rows), np.concatenate(similarities))
 
@@ -125,8 +123,8 @@ class Index:
     @classmethod
     def load(cls, folder: Path) -> "Index":
         fix = "Train the model again."
-        tally = read_table(folder / _WORDS_FILE, fix).combine_chunks()
-        functions = read_table(folder / _FUNCTIONS_FILE, fix).combine_chunks()
+        tally = read_table(folder / WORDS_FILE, fix).combine_chunks()
+        functions = read_table(folder / FUNCTIONS_FILE, fix).combine_chunks()
         columns = functions["columns"].chunk(0)
         weights = functions["weights"].chunk(0)
         # Arrow's buffers are read-only, so SciPy gets copies.
@@ -143,8 +141,8 @@ class Index:
             "columns": pa.ListArray.from_arrays(self.vectors.indptr, self.vectors.indices),
             "weights": pa.ListArray.from_arrays(self.vectors.indptr, self.vectors.data),
         }
-        write_table(folder / _WORDS_FILE, tally)
-        write_table(folder / _FUNCTIONS_FILE, pa.table(functions))
+        write_table(folder / WORDS_FILE, tally)
+        write_table(folder / FUNCTIONS_FILE, pa.table(functions))
 
     @cached_property
     def _by_word(self) -> sparse.csr_array:
@@ -164,7 +162,7 @@ class Index:
         rarest.eliminate_zeros()
         return rarest
 
-    def _search(self, queries: sparse.csr_array, count: int, groups: Groups | None) -> Found:
+    def _search(self, queries: sparse.csr_array, count: int, groups: Groups | None) -> Neighbours:
         rough_scores = self._rarest_words(queries) @ self._by_word
         if groups is not None:
             is_other_group = groups.queries[_row_of_entries(rough_scores)] != groups.indexed[rough_scores.indices]
@@ -176,18 +174,18 @@ class Index:
         similarities = cosines.reshape(candidates.rows.shape) * candidates.is_real
         order = np.argsort(-similarities, kind="stable")[:, :count]
         rows = np.take_along_axis(candidates.rows, order, 1).astype(np.int32)
-        return Found(rows, np.take_along_axis(similarities, order, 1))
+        return Neighbours(rows, np.take_along_axis(similarities, order, 1))
 
-    def search(self, rows: pa.RecordBatch, count: int, groups: Groups | None = None) -> Found:
+    def search(self, rows: pa.RecordBatch, count: int, groups: Groups | None = None) -> Neighbours:
         """The `count` rows of the index that are most similar to each of `rows`."""
         queries = self.vectorise(rows)
 
-        def search_block(start: int) -> Found:
+        def search_block(start: int) -> Neighbours:
             block = slice(start, start + _QUERIES_AT_ONCE)
             block_groups = None if groups is None else Groups(groups.queries[block], groups.indexed)
             return self._search(queries[block], count, block_groups)
 
-        return Found.joined(on_each_core(search_block, range(0, len(rows), _QUERIES_AT_ONCE)))
+        return Neighbours.joined(on_each_core(search_block, range(0, len(rows), _QUERIES_AT_ONCE)))
 
     def holds(self, rows: NDArray[np.integer], words: pa.Array) -> WordUse:
         """Whether each row's code, and whether its name, has the word that is paired with it."""

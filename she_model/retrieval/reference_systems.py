@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from schemas.words import split_words
+from she_model.hardware import on_each_core
 from she_model.retrieval.tfidf import SIMILARITY_COLUMNS, Vectoriser
-from she_model.threads import on_each_core
 
 NEAREST_COLUMNS = [*SIMILARITY_COLUMNS, "reference"]
 # A word in more training rows than this weighs little and costs the most, so it no longer finds neighbours.

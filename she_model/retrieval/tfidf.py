@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from schemas.graph import NodeType
-from she_model.data.vocabulary import WordTally
+from she_model.arrays import WordTally
 
 SIMILARITY_COLUMNS = ["node_values", "node_types"]
 COLUMNS_PER_WORD = 2

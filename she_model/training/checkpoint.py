@@ -12,9 +12,10 @@ from typing import Any
 
 from schemas.errors import SheError
 from schemas.io.files import atomic_file, remove_leftovers
+from she_model.data.batching import Position
 from she_model.tensor_files import DamagedFile, Weights, read_tensors, write_tensors
 from she_model.training import processes
-from she_model.training.state import Position, State
+from she_model.training.state import State
 from she_model.training.stepper import Stepper, Tally
 
 log = logging.getLogger("she")
@@ -41,7 +42,7 @@ def save_checkpoint(path: Path, stepper: Stepper, state: State, best_weights: We
     tallies = processes.all_gather([total.item() for total in stepper.tally])
     if processes.rank() != 0:
         return
-    groups = {"model": stepper.model.state_dict(), "best": best_weights}
+    groups = {"model": stepper.model.weights(), "best": best_weights}
     for name, optimizer in stepper.optimizers.items():
         for number, moments in optimizer.state_dict()["state"].items():
             groups[f"{name}{number}"] = moments
@@ -81,7 +82,7 @@ def load_checkpoint(path: Path, stepper: Stepper) -> tuple[State, Weights] | Non
         return None
     tensors, progress = saved
     groups = _grouped(tensors)
-    stepper.model.load_state_dict(groups["model"])
+    stepper.model.load_weights(groups["model"])
     for name, optimizer in stepper.optimizers.items():
         moments = {int(group.removeprefix(name)): groups[group] for group in groups if group.startswith(name)}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import pyarrow as pa
 
-from she_model.training.state import Position
+from she_model.data.batching import Position
 from she_model.training.stepper import Prepared
 
 # A batch, after the position in the stream that follows it.

@@ -11,12 +11,13 @@ from schemas.errors import SheError
 from schemas.io.progress import Progress
 from schemas.runs import CurvePoint, Plan
 from schemas.settings import TrainSettings
+from she_model.data.batching import Position, Stream
 from she_model.tensor_files import Weights
 from she_model.training import processes
 from she_model.training.checkpoint import load_checkpoint, save_checkpoint
 from she_model.training.feeding import prefetching
 from she_model.training.signals import deferred_signals
-from she_model.training.state import Position, State, Stream
+from she_model.training.state import State
 from she_model.training.stepper import Prepared, Stepper
 
 log = logging.getLogger("she")
@@ -99,7 +100,7 @@ class Trainer:
         """`words` counts the batches of all processes."""
         step_seed = self.settings.seed + _SEED_STRIDE * self.state.step
         torch.manual_seed(step_seed * processes.count() + processes.rank())
-        self.stepper.model.progress = self.state.step / self.plan["steps"]
+        self.stepper.model.set_progress(self.state.step / self.plan["steps"])
         self.stepper.step(batch, words, learning_rate(self.state.step, self.plan["steps"], self.settings))
         self.state.step += 1
 
@@ -122,8 +123,7 @@ class Trainer:
         if bleu >= state.best_bleu:
             state.best_bleu = bleu
             state.best_step = state.step
-            weights = self.stepper.model.state_dict()
-            self._best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+            self._best_weights = self.stepper.model.copy_of_weights()
 
     def _add_point(self, validating: bool, on_point: Callable[[CurvePoint], None]) -> None:
         self._count_time(training=True)
@@ -186,5 +186,5 @@ class Trainer:
         if not self.finished:  # Another process got the signal, or its handler here let us go on.
             raise KeyboardInterrupt
         if self._best_weights:
-            self.stepper.model.load_state_dict(self._best_weights)
+            self.stepper.model.load_weights(self._best_weights)
         return state

@@ -4,18 +4,19 @@ import bisect
 import itertools
 import math
 import time
-from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
 
 from schemas.io.files import FORMAT_VERSION
 from schemas.runs import Plan
 from schemas.settings import Settings, TrainSettings
-from she_model.data.batches import BatchSize
+from she_model.data.batching import BatchSize, Position, Stream
 from she_model.hardware import Hardware
+from she_model.model import Model
 from she_model.training import processes
-from she_model.training.state import Position, Stream
 from she_model.training.stepper import Prepared, Stepper
+from she_model.training.validation import validation_seconds
 
 _CPU_BATCH_NODES = 2000
 # Larger batches would leave a small corpus too few steps to learn from.
@@ -31,17 +32,15 @@ _NEW_SHAPE_ALLOWANCE = 1.08
 _MIN_STEPS_BETWEEN_VALIDATIONS = 200
 
 
-def batch_size(settings: Settings, hardware: Hardware, corpus_nodes: int) -> BatchSize:
+def batch_size(train: TrainSettings, model: Model, hardware: Hardware, corpus_nodes: int) -> BatchSize:
     """The size that the settings give, or else one that suits the device and the corpus."""
-    train = settings.train
-    max_nodes = settings.model.max_nodes
     if train.batch_rows or train.batch_nodes:
-        return BatchSize(train.batch_rows, train.batch_nodes, max_nodes)
+        return BatchSize(train.batch_rows, train.batch_nodes)
     nodes = _CPU_BATCH_NODES
     if hardware.is_gpu:
-        largest_useful = min(hardware.fitting_nodes(settings.model), corpus_nodes // _MIN_STEPS_PER_EPOCH)
+        largest_useful = min(model.batch_nodes_that_fit(hardware), corpus_nodes // _MIN_STEPS_PER_EPOCH)
         nodes = max(nodes, largest_useful)
-    return BatchSize(0, nodes, max_nodes)
+    return BatchSize(0, nodes)
 
 
 def _timed_step(stepper: Stepper, batch: Prepared) -> float:
@@ -53,7 +52,7 @@ def _timed_step(stepper: Stepper, batch: Prepared) -> float:
 
 def _cost(batch: Prepared) -> int:
     """In nodes, padding included. A summary's word costs about as much as two of them."""
-    return sum(piece.nodes.numel() for piece in batch.pieces) + 2 * batch.words
+    return sum(piece.positions for piece in batch.pieces) + 2 * batch.words
 
 
 def _step_seconds(stepper: Stepper, stream: Stream, budget_seconds: float) -> float:
@@ -65,7 +64,7 @@ def _step_seconds(stepper: Stepper, stream: Stream, budget_seconds: float) -> fl
         batch = stepper.prepare(rows)
         costs.append(_cost(batch))
         if is_timing:
-            stepper.model.progress = len(seconds) * _GOLDEN_RATIO % 1
+            stepper.model.set_progress(len(seconds) * _GOLDEN_RATIO % 1)
             _timed_step(stepper, batch)  # A new shape first allocates memory and compiles kernels.
             seconds.append(_timed_step(stepper, batch))
             wants_more = len(seconds) < _MIN_TIMED_STEPS or sum(seconds) < _TIMED_SHARE * budget_seconds
@@ -82,34 +81,55 @@ def _validation_interval(steps: int, steps_per_epoch: int, train: TrainSettings)
     return max(math.ceil(steps / train.validations), shortest)
 
 
-def make_plan(
-    settings: Settings,
-    size: BatchSize,
-    steps_per_epoch: int,
+def _affordable_steps(
+    stepper: Stepper,
     stream: Stream,
-    spare_stepper: Callable[[], Stepper],
-    validation_seconds: Callable[[Stepper], float],
-    spent_seconds: float = 0.0,
+    steps_per_epoch: int,
+    validation_rows: pa.RecordBatch | None,
+    spent_seconds: float,
+) -> int:
+    """The steps that fit in `train.minutes`. The weights are put back, so a budget gives what its steps would."""
+    train = stepper.settings.train
+    started = time.perf_counter()
+    budget_seconds = 60 * train.minutes
+    first_weights = stepper.model.copy_of_weights()
+    seconds_per_step = _step_seconds(stepper, stream, budget_seconds)
+    seconds_per_validation = validation_seconds(stepper, validation_rows)
+    stepper.model.load_weights(first_weights)
+    timing_seconds = time.perf_counter() - started
+    # However long a large corpus took to index, at least half of the budget is left for learning from it.
+    seconds_left = budget_seconds - min(spent_seconds, budget_seconds / 2) - timing_seconds
+
+    def seconds_for(steps: int) -> float:
+        validations = math.ceil(steps / _validation_interval(steps, steps_per_epoch, train))
+        return steps * seconds_per_step + validations * seconds_per_validation
+
+    possible_steps = range(1, train.passes * steps_per_epoch + 1)
+    return max(1, bisect.bisect(possible_steps, seconds_left, key=seconds_for))
+
+
+def make_plan(
+    model: Model,
+    settings: Settings,
+    hardware: Hardware,
+    *,
+    size: BatchSize,
+    stream: Stream,
+    steps_per_epoch: int,
+    validation_rows: pa.RecordBatch | None,
+    spent_seconds: float,
 ) -> Plan:
-    """A budget is measured on a spare model, so that it gives the same weights as its number of steps would."""
+    """`spent_seconds` count against a budget in minutes. Every process gets the first one's plan."""
     train = settings.train
-    steps = train.steps or train.passes * steps_per_epoch
-    if train.minutes and not train.steps:
-        started = time.perf_counter()
-        budget_seconds = 60 * train.minutes
-        stepper = spare_stepper()
-        seconds_per_step = _step_seconds(stepper, stream, budget_seconds)
-        seconds_per_validation = validation_seconds(stepper)
-        timing_seconds = time.perf_counter() - started
-        # However long a large corpus took to index, at least half of the budget is left for learning from it.
-        seconds_left = budget_seconds - min(spent_seconds, budget_seconds / 2) - timing_seconds
-
-        def seconds_for(step_count: int) -> float:
-            validations = math.ceil(step_count / _validation_interval(step_count, steps_per_epoch, train))
-            return step_count * seconds_per_step + validations * seconds_per_validation
-
-        affordable_steps = bisect.bisect(range(1, steps + 1), seconds_left, key=seconds_for)
-        steps = max(1, affordable_steps)
+    if not model.trainable_parameters():
+        steps = 0
+    elif train.steps:
+        steps = train.steps
+    elif train.minutes:
+        stepper = Stepper(model, settings, hardware)
+        steps = _affordable_steps(stepper, stream, steps_per_epoch, validation_rows, spent_seconds)
+    else:
+        steps = train.passes * steps_per_epoch
     plan: Plan = {
         "format_version": FORMAT_VERSION,
         "steps": steps,

@@ -5,17 +5,19 @@ has made only some of the exchanges that the others wait for, and cannot try aga
 a process has its whole gradient, however many tries that took.
 """
 
+from collections.abc import Sequence
+
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
 from she_model.training import processes
 
 
 class Replica:
-    """One process's copy of the model. It starts with the weights of the first process."""
+    """One process's copy of the trainable parameters. It starts with the weights of the first process."""
 
-    def __init__(self, model: nn.Module) -> None:
-        self._parameters: list[Tensor] = list(model.parameters())
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self._parameters: list[Tensor] = list(parameters)
         sizes = [parameter.numel() for parameter in self._parameters]
         # Allocated once, so that the exchange itself cannot run out of memory.
         self._buffer = self._parameters[0].new_zeros(sum(sizes))

@@ -1,24 +1,9 @@
 """How far a training run has come."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import pyarrow as pa
 
 from schemas.runs import CurvePoint
-
-
-class Position(NamedTuple):
-    """A place in the stream of batches: the epoch, the window in it, and the batches already taken from that."""
-
-    pass_number: int = 0
-    window: int = 0
-    batch: int = 0
-
-
-# Gives each batch from a position on, after the position that follows it.
-Stream = Callable[[Position], Iterator[tuple[Position, pa.RecordBatch]]]
+from she_model.data.batching import Position
 
 
 @dataclass

@@ -4,28 +4,25 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from schemas.settings import Settings, TrainSettings
-from she_model.data.batches import Batch, BatchSize, make_batch
-from she_model.data.vocabulary import Vocabulary
+from she_model.data.batching import BatchSize
 from she_model.hardware import Hardware, in_pieces
-from she_model.network.interface import Summariser
+from she_model.model import Model, Tensors
 from she_model.training import processes
 from she_model.training.muon import Muon
 from she_model.training.replicas import Replica
 
 # A larger batch goes through the CPU in pieces, which have less padding and need far less memory.
 _CPU_PIECE_NODES = 4608
-# A matrix with fewer rows or columns than this, such as a gate's, is left to Adam.
-_MIN_MUON_SIDE = 9
 
 
 class Prepared(NamedTuple):
     """A batch's rows, and the same as tensors. The gradients of the pieces are accumulated."""
 
     rows: pa.RecordBatch
-    pieces: list[Batch]
+    pieces: list[Tensors]
 
     @property
     def words(self) -> int:
@@ -46,22 +43,11 @@ class Tally(NamedTuple):
         return cls(*[torch.tensor(value, device=device) for value in values])
 
 
-def _muon_matrices(model: Summariser) -> list[Tensor]:
-    """The weights of the linear layers, but for those that are narrow or have a row for each word."""
-    matrices: list[Tensor] = []
-    for name, module in model.named_modules():
-        if not isinstance(module, nn.Linear) or f"{name}.weight" in model.word_parameters:
-            continue
-        if min(module.weight.shape) >= _MIN_MUON_SIDE:
-            matrices.append(module.weight)
-    return matrices
-
-
-def _optimizers(model: Summariser, train: TrainSettings, dtype: torch.dtype) -> dict[str, torch.optim.Optimizer]:
+def _optimizers(model: Model, train: TrainSettings, dtype: torch.dtype) -> dict[str, torch.optim.Optimizer]:
     """Adam, and Muon for the layers' matrices if it is wanted. The names are keys in checkpoints."""
-    muon_matrices = _muon_matrices(model) if train.muon else []
+    muon_matrices = model.muon_matrices() if train.muon else []
     taken = {id(matrix) for matrix in muon_matrices}
-    others = [parameter for parameter in model.parameters() if id(parameter) not in taken]
+    others = [parameter for parameter in model.trainable_parameters() if id(parameter) not in taken]
     if train.weight_decay:  # Gains and biases are spared.
         groups = [
             {"params": [parameter for parameter in others if parameter.ndim == 1], "weight_decay": 0},
@@ -80,19 +66,19 @@ def _optimizers(model: Summariser, train: TrainSettings, dtype: torch.dtype) -> 
 class Stepper:
     """A model with its optimisers."""
 
-    def __init__(self, model: Summariser, vocabulary: Vocabulary, settings: Settings, hardware: Hardware) -> None:
+    def __init__(self, model: Model, settings: Settings, hardware: Hardware) -> None:
         settings.require_trainable()
-        self.model = model.to(hardware.device).train()
-        self.vocabulary = vocabulary
+        self.model = model
+        self.network = model.network.to(hardware.device).train()
         self.settings = settings
         self.hardware = hardware
         self.optimizers = _optimizers(model, settings.train, hardware.dtype)
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         self.tally = Tally.of([0.0, 0.0, 0.0], hardware.device)
-        self._replica = Replica(model) if processes.count() > 1 else None
+        self._replica = Replica(model.trainable_parameters()) if processes.count() > 1 else None
 
-    def _collate(self, rows: pa.RecordBatch) -> Batch:
-        batch = make_batch(rows, self.vocabulary, self.settings.model.max_nodes, self.settings.train.max_words)
+    def _collate(self, rows: pa.RecordBatch) -> Tensors:
+        batch = self.model.collate(rows, self.settings.train.max_words)
         if not self.hardware.is_gpu:
             return batch
         with torch.cuda.device(self.hardware.device):  # The feeding thread would otherwise use the first GPU.
@@ -102,7 +88,7 @@ class Stepper:
         """Collates the rows. It may run on another thread, ahead of the steps."""
         pieces = [rows]
         if not self.hardware.is_gpu:
-            groups = BatchSize(0, _CPU_PIECE_NODES, self.settings.model.max_nodes).groups(rows)
+            groups = BatchSize(0, _CPU_PIECE_NODES).groups(self.model.inputs.lengths(rows))
             if len(groups) > 1:
                 pieces = [rows.take(group) for group in groups]
         return Prepared(rows, [self._collate(piece) for piece in pieces])
@@ -113,11 +99,11 @@ class Stepper:
         def accumulate(parts: list[pa.RecordBatch]) -> Tensor:
             is_first_try = len(parts) == 1
             pieces = prepared.pieces if is_first_try else [self._collate(part) for part in parts]
-            self.model.zero_grad()
+            self.network.zero_grad()
             total_loss = torch.zeros((), device=self.hardware.device)
             for piece in pieces:
                 with self.hardware.autocast():
-                    loss = self.model(piece.to(self.hardware.device))
+                    loss = self.model.loss(piece.to(self.hardware.device))
                 self.scaler.scale(loss * (1 / words)).backward()
                 total_loss += loss.detach()
             return total_loss
@@ -132,7 +118,7 @@ class Stepper:
         loss = self.backward(prepared, words)
         for optimizer in self.optimizers.values():
             self.scaler.unscale_(optimizer)
-        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        gradients = [parameter.grad for parameter in self.network.parameters() if parameter.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients)
         is_bad = ~norm.isfinite()
 

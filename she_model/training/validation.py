@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.settings import SearchSettings
-from she_model.data.added_nodes import Context
 from she_model.inference.prediction import Predictor
 from she_model.metrics.bleu import BLEU
 from she_model.training.stepper import Stepper
@@ -16,15 +15,15 @@ _TIMED_ROWS = 32
 _TIME_EXPONENT = 0.8
 
 
-def validation_bleu(stepper: Stepper, context: Context, rows: pa.RecordBatch, max_words: int) -> float:
+def validation_bleu(stepper: Stepper, rows: pa.RecordBatch, max_words: int) -> float:
     """By greedy search, so that the weights don't depend on the settings for search."""
-    predictor = Predictor(stepper.model, stepper.vocabulary, context, stepper.hardware)
+    predictor = Predictor(stepper.model, stepper.hardware)
     summaries = predictor.summarise(rows, SearchSettings(beam=1, max_words=max_words))
     statistics = BLEU.statistics([summary.text for summary in summaries], rows["reference"].to_pylist())
     return 100 * float(BLEU.finish(statistics.sum(0)))
 
 
-def validation_seconds(stepper: Stepper, context: Context, rows: pa.RecordBatch | None) -> float:
+def validation_seconds(stepper: Stepper, rows: pa.RecordBatch | None) -> float:
     """The time of one validation, estimated from a few of its rows."""
     if rows is None:
         return 0.0
@@ -33,6 +32,6 @@ def validation_seconds(stepper: Stepper, context: Context, rows: pa.RecordBatch 
     max_words = min(round(mean_spaces) + 1, stepper.settings.train.max_words)
     sample = rows[:_TIMED_ROWS]
     started = time.perf_counter()
-    validation_bleu(stepper, context, sample, max_words)
+    validation_bleu(stepper, sample, max_words)
     seconds = time.perf_counter() - started
     return float(seconds * (len(rows) / len(sample)) ** _TIME_EXPONENT)

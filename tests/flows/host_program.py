@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from flows.describing.describer import Describer
+from she_model.families import word_search
 from she_model.inference import prediction
 from tests.support import python_function
 
@@ -52,8 +53,8 @@ torch.set_num_threads(2)
 torch.manual_seed(7)
 before = process_state()
 threads_of_searches = set()
-beam_search = prediction.beam_search
-prediction.beam_search = watched_search
+beam_search = word_search.beam_search
+word_search.beam_search = watched_search
 prediction._ROWS_AND_NODES["cpu"] = (2, 0)
 
 describer = Describer.load(sys.argv[1], settings={"hardware.device": "cpu"})

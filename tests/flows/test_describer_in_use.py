@@ -16,12 +16,13 @@ from flows.jobs.storage.series import find_run
 from flows.jobs.workspace import Workspace
 from schemas.errors import SheError
 from she_model.data.streaming import read_split
+from she_model.families import word_search
 from she_model.hardware import Hardware
-from she_model.inference import prediction
 from she_model.inference.calibration import Calibration
-from she_model.inference.profile import Usage
+from she_model.inference.prediction import Predictor
+from she_model.inference.profile import InferenceProfile
 from she_model.metrics import meteor_jar
-from she_model.model import Model
+from she_model.model import load_model
 from tests.support import python_function
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +33,7 @@ def run(tmp_path, monkeypatch):
     """Its confidence is one half for every summary."""
     monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
     run = find_run(Workspace(shutil.copytree(ROOT / "tests/fixtures/format-1-indexed", tmp_path / "w")), "champion")
-    usage = Usage.load(run.model_path)
+    usage = InferenceProfile.load(run.model_path)
     replace(usage, calibration=Calibration(usage.calibration.choice, [0.0] * 10)).save(run.model_path)
     return run
 
@@ -67,8 +68,8 @@ def test_describing_leaves_the_host_program_as_it_was(run):
 
 
 def test_a_search_changes_nothing_in_the_network(run, monkeypatch):
-    model = Model.load(run.model_path)
-    beam_search = prediction.beam_search
+    model = load_model(run.model_path)
+    beam_search = word_search.beam_search
     states = []
 
     def state():
@@ -78,8 +79,8 @@ def test_a_search_changes_nothing_in_the_network(run, monkeypatch):
         states.append(state())
         return beam_search(*arguments)
 
-    monkeypatch.setattr(prediction, "beam_search", watched_search)
+    monkeypatch.setattr(word_search, "beam_search", watched_search)
     before = state()
-    predictor = model.predictor(Hardware(torch.device("cpu"), torch.bfloat16))
-    predictor.summarise(next(read_split(run.dataset(), "test", predictor.context.columns)), run.settings.search)
+    predictor = Predictor(model, Hardware(torch.device("cpu"), torch.bfloat16))
+    predictor.summarise(next(read_split(run.dataset(), "test", predictor.inputs.columns)), run.settings.search)
     assert states == [before]

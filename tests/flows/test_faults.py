@@ -18,7 +18,7 @@ from flows.jobs.history import history
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Workspace
 from schemas.dataset import Dataset
-from she_model.model import Model
+from she_model.model import load_model
 from tests.flows.saboteur import kill_all
 from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, rows_of, with_mount, write_corpus
 
@@ -64,7 +64,7 @@ def finished_work(workspace):
         json.loads(record.read_text())
     for run in workspace.runs():
         if run.is_trained:
-            Model.load(run.model_path)
+            load_model(run.model_path)
         if run.is_evaluated:
             assert len(run.predictions()) == run.metrics()["rows"]
     for page in [*workspace.path.glob("runs/*/report.html"), *workspace.path.glob("index.html")]:

@@ -16,6 +16,7 @@ from flows.jobs.stages import STAGES
 from flows.jobs.storage.series import find_run
 from flows.jobs.workspace import Run, Workspace
 from schemas.settings import ModelSettings
+from she_model.data.views import limit_of
 from tests.support import TINY, TINY_ARGUMENTS, build, rows_of, write_corpus, write_files
 
 
@@ -103,7 +104,7 @@ def test_the_cut_is_the_models_own(run):
 def test_a_baseline_that_reads_a_sequence_is_cut_in_tokens(tmp_path, name, length):
     row = {"code": "def get_name(self):\n    return self.name", "docstring": "Gives the name.", "split": "test"}
     dataset = build(tmp_path, write_files(tmp_path, {"t.jsonl": json.dumps(row)}) / "t.jsonl", language="python")
-    cuts = [cut_rows(dataset, ModelSettings(name, max_nodes=limit)) for limit in (length - 1, length)]
+    cuts = [cut_rows(dataset, limit_of(ModelSettings(name, max_nodes=limit))) for limit in (length - 1, length)]
     assert [(cut["unit"], cut["rows"]["test"]) for cut in cuts] == [("tokens", 1), ("tokens", 0)]
 
 

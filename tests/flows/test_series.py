@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from flows.jobs.history import history
 from flows.jobs.keys import run_keys
 from flows.jobs.storage.series import Series
-from she_model.model import Model
+from she_model.model import load_model
 from tests.support import build, noun, rows_of, write_corpus, write_files
 
 
@@ -98,7 +98,7 @@ def test_a_warm_start_begins_from_the_champion(tmp_path, run_stages):
     child = run_stages(tmp_path, source, **settings)
     assert child.record["parent"] == parent.id
     assert child.metrics()["systems"]["she"]["rouge_l"] > 80
-    assert ["novel" in Model.load(run.model_path).vocabulary.words for run in (parent, child)] == [False, True]
+    assert ["novel" in load_model(run.model_path).vocabulary.words for run in (parent, child)] == [False, True]
     assert gone["near_key"] in pq.read_table(child.model_path / "seen.parquet")["near_key"].to_pylist()
     assert run_stages(tmp_path, source, **settings) == child
 

@@ -6,22 +6,23 @@ import pytest
 import torch
 
 from schemas.errors import SheError
+from schemas.families import FAMILIES
 from schemas.presets import PRESETS, preset, settings_of
 from schemas.settings import Settings
 from schemas.settings_file import read_config, to_toml
 from she_model.data.vocabulary import Vocabulary
-from she_model.model import MODELS, Model
+from she_model.families.word_model import WordModel
 
 
 def new_network(settings):
-    return Model.new(settings, Vocabulary.of(["a"], ["x"]), seed=1).network
+    return WordModel.new(settings, Vocabulary.of(["a"], ["x"]), seed=1).network
 
 
 def small(name):
     return preset("quick", name).updated({"model.width": 8}).model
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_muon_is_refused_for_the_models_with_phases(name):
     changes = {"model.name": name, "train.muon": True}
     if new_network(small(name)).has_phases:
@@ -31,7 +32,7 @@ def test_muon_is_refused_for_the_models_with_phases(name):
         assert settings_of("quick", changes).train.muon
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_no_preset_is_refused_or_warned_of(name, caplog):
     for each in PRESETS:
         assert settings_of(each, {"model.name": name}) == preset(each, name)
@@ -59,7 +60,7 @@ def test_a_change_that_the_model_has_no_use_for_is_named_once(caplog):
     assert caplog.messages == ["With these settings, the model deepcom makes no use of model.heads."]
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_the_settings_that_are_called_unused_leave_the_weights_alone(name):
     settings = small(name)
     changes = {}

@@ -15,12 +15,14 @@ from she_model.baselines.recurrent import Memory, words_of
 from she_model.baselines.sit import neighbours
 from she_model.baselines.transformer import relative_attention
 from she_model.baselines.tree_lstm import TreeCell, compose, with_empty_cell
-from she_model.data.added_nodes import Context
+from she_model.data.added_nodes import InputBuilder
 from she_model.data.batches import make_batch
 from she_model.data.node_marks import Part
 from she_model.data.vocabulary import END, PAD, UNKNOWN, build_vocabulary
+from she_model.families.word_model import WordModel
 from she_model.hardware import Hardware
-from she_model.model import Model
+from she_model.inference.prediction import Predictor
+from she_model.model import load_model
 from she_model.network.cpu_attention import cpu_attention
 from she_model.network.distances import MAX_DISTANCE
 from she_model.training.stepper import Stepper
@@ -39,11 +41,11 @@ def settings_for(name, **changes):
 
 def new_model(name, rows=EIGHT, **changes):
     settings = settings_for(name, **changes).model
-    return Model.new(settings, build_vocabulary([Context(settings)(rows)], settings), seed=1)
+    return WordModel.new(settings, build_vocabulary([InputBuilder(settings)(rows)], settings), seed=1)
 
 
 def batch_of(model, rows):
-    return make_batch(Context(model.settings)(rows), model.vocabulary, model.settings.max_nodes, max_words=50)
+    return make_batch(InputBuilder(model.settings)(rows), model.vocabulary, model.settings.max_nodes, max_words=50)
 
 
 def function(code):
@@ -52,13 +54,13 @@ def function(code):
 
 
 def viewed(name, code, **changes):
-    return Context(settings_for(name, **changes).model)(function(code)).to_pylist()[0]
+    return InputBuilder(settings_for(name, **changes).model)(function(code)).to_pylist()[0]
 
 
 def trained(name, rows, steps, dtype=torch.float32):
     model = new_model(name, rows)
-    stepper = Stepper(model.network, model.vocabulary, settings_for(name), Hardware(CPU.device, dtype))
-    prepared = stepper.prepare(Context(model.settings)(rows))
+    stepper = Stepper(model, settings_for(name), Hardware(CPU.device, dtype))
+    prepared = stepper.prepare(InputBuilder(model.settings)(rows))
     for step in range(steps):
         model.network.progress = step / (steps - 1)
         stepper.step(prepared, prepared.words, 0.02 * (1 - step / steps) ** 2)
@@ -69,7 +71,7 @@ def trained(name, rows, steps, dtype=torch.float32):
 def test_it_memorises_a_tiny_corpus_and_keeps_it_on_disk(name, tmp_path):
     rows = ROWS[20:26]
     trained(name, rows, 210 if name == "rl-hybrid2seq" else 110)[0].save(tmp_path)
-    summaries = Model.load(tmp_path).predictor(CPU).summarise(rows, SearchSettings(beam=2, max_words=12))
+    summaries = Predictor(load_model(tmp_path), CPU).summarise(rows, SearchSettings(beam=2, max_words=12))
     assert [summary.text for summary in summaries] == rows["reference"].to_pylist()
 
 
@@ -78,7 +80,7 @@ def test_every_phase_runs_in_bfloat16_and_trains_every_parameter(name):
     before = new_model(name).network.state_dict()
     model, stepper = trained(name, EIGHT, 3, torch.bfloat16)
     assert [key for key, after in model.network.state_dict().items() if torch.equal(after, before[key])] == []
-    assert all(each.text for each in model.predictor(stepper.hardware).summarise(EIGHT, SearchSettings(max_words=3)))
+    assert all(each.text for each in Predictor(model, stepper.hardware).summarise(EIGHT, SearchSettings(max_words=3)))
 
 
 @pytest.mark.parametrize("name", [name for name in BASELINES if name != "dual"])
@@ -87,7 +89,7 @@ def test_a_search_in_a_batch_gives_the_probability_that_training_gives_alone(nam
     model = new_model(name)
     model.network.double().eval()
     next(p for key, p in model.network.named_parameters() if key in ("generate.bias", "copying.tied_bias"))[END] = 9
-    summaries = model.predictor(CPU).summarise(EIGHT, SearchSettings(beam=3, min_words=3, max_words=30))
+    summaries = Predictor(model, CPU).summarise(EIGHT, SearchSettings(beam=3, min_words=3, max_words=30))
     ended = [(row, each) for row, each in zip(EIGHT.to_pylist(), summaries, strict=True) if len(each.words) < 30]
     assert len(ended) > 3
     for row, summary in ended:
@@ -195,7 +197,7 @@ def test_relative_attention_has_the_gradient_of_its_dropout():
 def test_sit_starts_from_the_transformers_weights_without_its_pointer():
     vocabulary = new_model("sit").vocabulary
     sit, transformer = (
-        Model.new(settings_for(name, tie_embeddings=False).model, vocabulary, seed=1).network.state_dict()
+        WordModel.new(settings_for(name, tie_embeddings=False).model, vocabulary, seed=1).network.state_dict()
         for name in ("sit", "transformer")
     )
     assert transformer.keys() - sit.keys() == {"copying.score.weight", "copying.gate.weight", "copying.gate.bias"}
@@ -254,7 +256,7 @@ def test_each_phase_trains_its_own_parts():
 def test_the_reward_alone_teaches_the_actor():
     rows = ROWS[20:22]
     model, stepper = trained("rl-hybrid2seq", rows, 0)
-    network, prepared = model.network, stepper.prepare(Context(model.settings)(pa.concat_batches([rows] * 16)))
+    network, prepared = model.network, stepper.prepare(InputBuilder(model.settings)(pa.concat_batches([rows] * 16)))
 
     def reward():
         batch = prepared.pieces[0]

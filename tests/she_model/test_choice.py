@@ -8,9 +8,10 @@ import pytest
 
 from schemas.settings import SearchSettings
 from she_model.inference.calibration import Calibration, fit_confidence, fit_reranker
-from she_model.inference.reranking import DEFAULT_WEIGHTS, Candidate, candidate_sets
-from she_model.metrics.pairwise_rouge import agreement
+from she_model.inference.reranking import DEFAULT_WEIGHTS, candidate_sets
+from she_model.metrics.pairwise_rouge import pairwise_rouge_l
 from she_model.metrics.rouge import ROUGE_L
+from she_model.model import Candidate
 
 
 def found(text, log_probability):
@@ -30,7 +31,7 @@ def test_agreement_is_rouge_l():
     groups = [[draw.choices("abcde", k=draw.choice([0, 1, 5, 20, 64])) for _ in range(4)] for _ in range(12)]
     pairs = [(" ".join(a), " ".join(b)) for group in groups for a in group for b in group]
     np.testing.assert_allclose(
-        agreement(groups).ravel(), ROUGE_L.statistics(*zip(*pairs, strict=True))[:, 0], rtol=1e-6
+        pairwise_rouge_l(groups).ravel(), ROUGE_L.statistics(*zip(*pairs, strict=True))[:, 0], rtol=1e-6
     )
 
 

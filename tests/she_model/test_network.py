@@ -12,13 +12,14 @@ from pipelines.parsing.rows import to_arrow
 from schemas.graph import EDGE_TYPES
 from schemas.presets import preset
 from schemas.settings import SearchSettings
-from she_model.data.added_nodes import Context
+from she_model.data.added_nodes import InputBuilder
 from she_model.data.batches import make_batch
 from she_model.data.vocabulary import END, START, UNKNOWN, build_vocabulary
+from she_model.families.beam_search import _top, beam_search
+from she_model.families.word_model import WordModel
 from she_model.hardware import Hardware
 from she_model.inference import prediction
-from she_model.inference.beam_search import _top, beam_search
-from she_model.model import Model
+from she_model.inference.prediction import Predictor
 from she_model.network import cpu_attention as attention_module
 from she_model.network.cpu_attention import cpu_attention
 from she_model.network.dropout import dropout, keep_mask
@@ -54,13 +55,13 @@ CPU = Hardware(torch.device("cpu"), torch.float32)
 
 def new_model(**changes):
     settings = preset("paper").updated({"model": SMALL | changes}).model
-    model = Model.new(settings, build_vocabulary([ROWS], settings), seed=3)
+    model = WordModel.new(settings, build_vocabulary([ROWS], settings), seed=3)
     model.network.double().eval()
     return model
 
 
 def batch_of(model, rows=FEW):
-    return make_batch(Context(model.settings)(rows), model.vocabulary, model.settings.max_nodes, max_words=12)
+    return make_batch(InputBuilder(model.settings)(rows), model.vocabulary, model.settings.max_nodes, max_words=12)
 
 
 def slow_sgat(layer, p, row, size):
@@ -148,7 +149,7 @@ def test_the_gradient_of_the_loss_is_right():
 def uncached_probability(model, row, words):
     """Of `words` and then the end, from the training path, which has no cache."""
     rows = FEW.from_pylist([row | {"reference": " ".join(words)}], FEW.schema)
-    rows = Context(model.settings)(rows)
+    rows = InputBuilder(model.settings)(rows)
     return float(-model.network(make_batch(rows, model.vocabulary, model.settings.max_nodes, max_words=50)))
 
 
@@ -158,7 +159,7 @@ def test_cached_decoding_equals_uncached(ablation):
     model = new_model(**ABLATIONS[ablation])
     bias = next(p for name, p in model.network.named_parameters() if name.endswith(("generate.bias", "tied_bias")))
     bias[END] = 6  # So that hypotheses end, at different lengths.
-    summaries = model.predictor(CPU).summarise(ROWS[:24], SearchSettings(beam=5, min_words=8, max_words=40))
+    summaries = Predictor(model, CPU).summarise(ROWS[:24], SearchSettings(beam=5, min_words=8, max_words=40))
     ended = [(row, s) for row, s in zip(ROWS.to_pylist(), summaries, strict=False) if len(s.copied) < 40]
     assert len({len(summary.copied) for _, summary in ended}) > 1
     for row, summary in ended:
@@ -199,7 +200,7 @@ def test_beam_one_equals_greedy():
 def test_65_rows_give_the_same_summaries_in_any_batches():
     model = new_model()
     model.network.float()
-    predictor, settings = model.predictor(CPU), SearchSettings(beam=3, max_words=6)
+    predictor, settings = Predictor(model, CPU), SearchSettings(beam=3, max_words=6)
     together = [summary.text for summary in predictor.summarise(ROWS, settings)]
     assert len(together) == 65
     assert together == [predictor.summarise(ROWS[n : n + 1], settings)[0].text for n in range(65)]
@@ -207,7 +208,7 @@ def test_65_rows_give_the_same_summaries_in_any_batches():
 
 def test_batches_searched_side_by_side_give_the_same_summaries(monkeypatch):
     monkeypatch.setitem(prediction._ROWS_AND_NODES, "cpu", (7, 0))
-    predictor, settings = new_model().predictor(CPU), SearchSettings(beam=2, max_words=4)
+    predictor, settings = Predictor(new_model(), CPU), SearchSettings(beam=2, max_words=4)
     in_turn = predictor.summarise(ROWS, settings)
     torch.set_num_threads(3)
     try:
@@ -220,7 +221,9 @@ def test_batches_searched_side_by_side_give_the_same_summaries(monkeypatch):
 def test_search_keeps_to_its_limits():
     model = new_model()
     model.network.copying.generate.bias.data[UNKNOWN] = 20
-    for summary in model.predictor(CPU).summarise(FEW, SearchSettings(beam=4, min_words=12, max_words=12, no_repeat=2)):
+    for summary in Predictor(model, CPU).summarise(
+        FEW, SearchSettings(beam=4, min_words=12, max_words=12, no_repeat=2)
+    ):
         words = summary.text.split()
         assert len(words) == 12 == len(set(itertools.pairwise(words))) + 1
         assert "unknown" not in words
@@ -275,14 +278,14 @@ def test_bfloat16_is_close_to_float32():
     with half.autocast():
         loss = model.network(batch_of(model))
     assert float(loss) == pytest.approx(float(model.network(batch_of(model))), rel=0.01)
-    scores = [[s.log_probability for s in model.predictor(each).summarise(FEW, settings)] for each in (half, CPU)]
+    scores = [[s.log_probability for s in Predictor(model, each).summarise(FEW, settings)] for each in (half, CPU)]
     assert scores[0] == pytest.approx(scores[1], rel=0.05)
 
 
 def test_the_paper_preset_has_the_papers_shape():
     settings = preset("paper").model
     with torch.device("meta"):
-        network = Model.new(settings, build_vocabulary([ROWS], settings), seed=0).network
+        network = WordModel.new(settings, build_vocabulary([ROWS], settings), seed=0).network
     assert [
         len(layers) for layers in (network.encoder.sequence, network.encoder.aggregation, network.decoder.layers)
     ] == [3, 3, 6]

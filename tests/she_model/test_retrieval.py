@@ -9,15 +9,15 @@ from pipelines.parsing.rows import to_arrow
 from schemas.graph import NodeType
 from schemas.settings import ModelSettings
 from she_model.data import streaming
-from she_model.data.added_nodes import Context
-from she_model.data.batches import SIMILAR_TYPE, BatchSize
+from she_model.data.added_nodes import InputBuilder
+from she_model.data.batches import SIMILAR_TYPE
+from she_model.data.batching import BatchSize, Position
 from she_model.data.node_marks import Mark
 from she_model.data.streaming import TrainingStream
 from she_model.data.training_neighbours import index_of
 from she_model.network.copy_runs import LONGEST_RUN, CopyHistory
 from she_model.retrieval import index as retrieval
 from she_model.retrieval.index import Index
-from she_model.training.state import Position
 from tests.she_model.test_network import ROWS
 from tests.support import build, outcomes, rows_of, write_corpus
 
@@ -88,9 +88,9 @@ def test_every_streamed_row_gets_its_own_similar_summaries(tmp_path, monkeypatch
     expected = dict(
         zip(table["reference"].to_pylist(), index.references.take(found.rows[:, 0]).to_pylist(), strict=True)
     )
-    stream, seen = TrainingStream(dataset, BatchSize(9, 0, 400), 1, Context(ModelSettings(similar=1), index), found), 0
+    stream, seen = TrainingStream(dataset, BatchSize(9, 0), 1, InputBuilder(ModelSettings(similar=1), index, found)), 0
     for position, rows in stream(Position()):
-        if position.pass_number == 4:
+        if position.epoch == 4:
             break
         for row in rows.to_pylist():
             seen += 1
@@ -102,7 +102,7 @@ def test_the_added_nodes_their_edges_and_their_marks():
     index = Index.build(lambda: [rows_for('def read_file(path):\n  """Read the file at path."""\n  return load(path)')])
     settings = ModelSettings(similar=2, similar_words=4, identifiers=1, class_name=True, max_nodes=6)
     source = 'class HttpStore:\n  def read_url(path, timeOut):\n    """Fetch it."""\n    return load(path)'
-    (row,) = Context(settings, index)(rows_for(source)).to_pylist()
+    (row,) = InputBuilder(settings, index)(rows_for(source)).to_pylist()
     values = row["node_values"]
     assert values == [
         *["function_definition", "read", "url", "parameters", "path", "time"],
@@ -124,7 +124,7 @@ def test_the_added_nodes_their_edges_and_their_marks():
 
 def test_a_function_like_no_other_gets_no_similar_summary():
     index = Index.build(lambda: [rows_for('def f():\n  """Do it."""\n  pass')])
-    (row,) = Context(ModelSettings(similar=1), index)(rows_for("// Go adds.\nfunc Go() {}", "go")).to_pylist()
+    (row,) = InputBuilder(ModelSettings(similar=1), index)(rows_for("// Go adds.\nfunc Go() {}", "go")).to_pylist()
     assert SIMILAR_TYPE not in row["node_types"]
 
 
@@ -144,7 +144,7 @@ def test_runs_equal_their_definition():
 
 
 def test_thinning_keeps_the_order_and_leaves_empty_places():
-    found = retrieval.Found(np.tile(np.arange(3), (2000, 1)), np.tile(np.float32([0.9, 0.6, 0.3]), (2000, 1)))
+    found = retrieval.Neighbours(np.tile(np.arange(3), (2000, 1)), np.tile(np.float32([0.9, 0.6, 0.3]), (2000, 1)))
     np.testing.assert_equal(found.thinned(2, 0, np.random.default_rng(0)), [part[:, :2] for part in found])
     rows, similarities = found.thinned(2, 0.5, np.random.default_rng(0))
     assert (similarities[:, 0] >= similarities[:, 1]).all()

@@ -20,20 +20,22 @@ from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.settings import ModelSettings
 from she_model.data import streaming
-from she_model.data.added_nodes import Context
-from she_model.data.batches import GRAPH_COLUMNS, BatchSize
+from she_model.data.added_nodes import InputBuilder
+from she_model.data.batches import GRAPH_COLUMNS
+from she_model.data.batching import BatchSize, Position
 from she_model.data.streaming import TrainingStream, read_split
 from she_model.data.vocabulary import Vocabulary, build_vocabulary
+from she_model.families.word_model import WordModel
 from she_model.hardware import choose_hardware
-from she_model.model import Model
+from she_model.inference.prediction import Predictor
+from she_model.model import load_model
 from she_model.training import stepper as stepper_module
 from she_model.training.loop import Trainer
-from she_model.training.state import Position
 from she_model.training.stepper import Stepper
 from tests.support import PLAIN, SHE, TINY_ARGUMENTS, she, tiny_settings, wait_for
 
 TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]
-NO_CONTEXT = Context(ModelSettings())
+NO_CONTEXT = InputBuilder(ModelSettings())
 
 
 def split_rows(dataset, split="train"):
@@ -42,27 +44,27 @@ def split_rows(dataset, split="train"):
 
 def new_stepper(dataset, **changes):
     settings = tiny_settings(**PLAIN | changes)
-    model = Model.new(settings.model, build_vocabulary([split_rows(dataset)], settings.model), seed=1)
-    return Stepper(model.network, model.vocabulary, settings, choose_hardware(settings.hardware))
+    model = WordModel.new(settings.model, build_vocabulary([split_rows(dataset)], settings.model), seed=1)
+    return Stepper(model, settings, choose_hardware(settings.hardware))
 
 
 def fit(dataset, stepper, steps, **options):
     plan = {"steps": steps, "validate_every": options.pop("validate_every", steps)}
-    return Trainer(stepper, plan, **options).run(TrainingStream(dataset, BatchSize(16, 0, 400), 1, NO_CONTEXT))
+    return Trainer(stepper, plan, **options).run(TrainingStream(dataset, BatchSize(16, 0), 1, NO_CONTEXT))
 
 
 def gradients(stepper, rows):
     prepared = stepper.prepare(rows)
     stepper.backward(prepared, prepared.words)
-    return torch.cat([parameter.grad.flatten() for parameter in stepper.model.parameters()])
+    return torch.cat([parameter.grad.flatten() for parameter in stepper.network.parameters()])
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_the_model_learns_to_copy_words_outside_its_vocabulary(dataset, precision):
     stepper = new_stepper(dataset, hardware__precision=precision)
     fit(dataset, stepper, 120)
-    rows, model = split_rows(dataset, "test"), Model(stepper.model, stepper.vocabulary, stepper.settings.model)
-    summaries = model.predictor(stepper.hardware).summarise(rows, stepper.settings.search)
+    rows, model = split_rows(dataset, "test"), stepper.model
+    summaries = Predictor(model, stepper.hardware).summarise(rows, stepper.settings.search)
     assert [summary.text for summary in summaries] == rows["reference"].to_pylist()
     for summary in summaries:
         unknown = [
@@ -84,23 +86,23 @@ def test_the_best_weights_are_kept_and_patience_ends_the_run(dataset):
     stepper, scores, weights = new_stepper(dataset, train__patience=2), iter([1, 5, 4, 3]), []
 
     def validate():
-        weights.append(stepper.model.embedding.words.detach().clone())
+        weights.append(stepper.network.embedding.words.detach().clone())
         return next(scores)
 
     state = fit(dataset, stepper, 100, validate=validate, validate_every=2)
     assert (state.step, state.best_step) == (8, 4)
-    assert torch.equal(stepper.model.embedding.words, weights[1])
+    assert torch.equal(stepper.network.embedding.words, weights[1])
 
 
 def test_clipping_and_the_step_equal_plain_adam(dataset):
     fused, plain = (new_stepper(dataset, model__dropout=0, train__clip=0.01) for _ in range(2))
-    adam = torch.optim.Adam(plain.model.parameters(), 0.01)
+    adam = torch.optim.Adam(plain.network.parameters(), 0.01)
     for rows in (split_rows(dataset)[:8], split_rows(dataset)[8:9]):
         fused.step(prepared := fused.prepare(rows), prepared.words, 0.01)
         gradients(plain, rows)
-        torch.nn.utils.clip_grad_norm_(plain.model.parameters(), 0.01)
+        torch.nn.utils.clip_grad_norm_(plain.network.parameters(), 0.01)
         adam.step()
-    torch.testing.assert_close(fused.model.state_dict(), plain.model.state_dict(), atol=2e-4, rtol=0)
+    torch.testing.assert_close(fused.network.state_dict(), plain.network.state_dict(), atol=2e-4, rtol=0)
 
 
 def test_a_batch_in_pieces_has_the_same_gradient(dataset, monkeypatch):
@@ -115,7 +117,7 @@ def test_a_batch_that_runs_out_of_memory_is_split(dataset):
     stepper, rows, limit = new_stepper(dataset, model__dropout=0), split_rows(dataset)[:21], 4
     whole = gradients(stepper, rows)
     # A real failure of the allocator, for any piece over the limit.
-    stepper.model.register_forward_pre_hook(
+    stepper.network.register_forward_pre_hook(
         lambda _, inputs: torch.empty(2**58 * (len(inputs[0].nodes) > limit)) is None or None
     )
     torch.testing.assert_close(gradients(stepper, rows), whole)
@@ -127,7 +129,7 @@ def test_a_batch_that_runs_out_of_memory_is_split(dataset):
 @pytest.mark.parametrize("bad_steps", [range(10, 14), range(10, 1000)])
 def test_a_loss_that_is_not_finite_reaches_no_checkpoint(dataset, tmp_path, bad_steps):
     stepper, steps = new_stepper(dataset), itertools.count()
-    stepper.model.register_forward_hook(lambda _, __, loss: loss * (torch.nan if next(steps) in bad_steps else 1))
+    stepper.network.register_forward_hook(lambda _, __, loss: loss * (torch.nan if next(steps) in bad_steps else 1))
     if len(bad_steps) > 100:
         with pytest.raises(SheError, match="not finite at step 35"):
             fit(dataset, stepper, 48, checkpoint=tmp_path / "checkpoint")
@@ -166,7 +168,7 @@ def test_a_damaged_checkpoint_costs_only_the_steps_since_the_one_before(dataset,
     with caplog.at_level("INFO", "she"):
         fit(dataset, resumed, 4, checkpoint=checkpoint)
     assert "is damaged" in caplog.text and "Resuming at step 3." in caplog.text
-    assert all(map(torch.equal, calm.model.parameters(), resumed.model.parameters()))
+    assert all(map(torch.equal, calm.network.parameters(), resumed.network.parameters()))
     for file in tmp_path.iterdir():
         file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(SheError, match="Every checkpoint is damaged. Delete .*checkpoint and .*previous"):
@@ -227,16 +229,16 @@ def test_each_pass_has_every_row_once(uneven, ranks, monkeypatch):
     monkeypatch.setattr(streaming, "WINDOW_ROWS", 70)
     passes = [[], []]
     for rank in range(ranks):
-        batches = TrainingStream(uneven, BatchSize(0, 300, 400), 1, NO_CONTEXT, None, rank, ranks)(Position())
-        for position, rows in itertools.takewhile(lambda item: item[0].pass_number < 2, batches):
-            passes[position.pass_number] += rows["reference"].to_pylist()
+        batches = TrainingStream(uneven, BatchSize(0, 300), 1, NO_CONTEXT, rank, ranks)(Position())
+        for position, rows in itertools.takewhile(lambda item: item[0].epoch < 2, batches):
+            passes[position.epoch] += rows["reference"].to_pylist()
     assert Counter(passes[0]) == Counter(passes[1]) == Counter(split_rows(uneven)["reference"].to_pylist())
     assert passes[0] != passes[1]
 
 
 def test_the_stream_resumes_exactly(uneven, monkeypatch):
     monkeypatch.setattr(streaming, "WINDOW_ROWS", 120)
-    stream = TrainingStream(uneven, BatchSize(50, 0, 400), 1, NO_CONTEXT)
+    stream = TrainingStream(uneven, BatchSize(50, 0), 1, NO_CONTEXT)
     batches = list(itertools.islice(stream(Position()), 20))
     for index in range(0, 14, 2):
         assert list(itertools.islice(stream(batches[index][0]), 6)) == batches[index + 1 : index + 7]
@@ -276,8 +278,8 @@ def test_torchrun_trains_one_run_though_the_ranks_have_unequal_batches(dataset, 
 
 def test_a_warm_model_keeps_its_parents_weights_word_by_word():
     settings = tiny_settings(model__tie_embeddings=False).model
-    parent = Model.new(settings, Vocabulary.of(["a", "b"], ["x", "y"]), seed=1)
-    child = Model.new(settings, parent.vocabulary.extended(Vocabulary.of(["c", "y", "a"], ["z"])), seed=2)
+    parent = WordModel.new(settings, Vocabulary.of(["a", "b"], ["x", "y"]), seed=1)
+    child = WordModel.new(settings, parent.vocabulary.extended(Vocabulary.of(["c", "y", "a"], ["z"])), seed=2)
     child.inherit(parent)
     assert (child.vocabulary.words[4:], child.vocabulary.generable) == (["a", "b", "c", "y", "x", "z"], 8)
     old, new = (model.network.state_dict() for model in (parent, child))
@@ -286,16 +288,16 @@ def test_a_warm_model_keeps_its_parents_weights_word_by_word():
 
 
 def test_a_damaged_model_folder_gets_one_line(tmp_path):
-    model = Model.new(tiny_settings().model, Vocabulary.of(["a"], ["x"]), seed=1)
+    model = WordModel.new(tiny_settings().model, Vocabulary.of(["a"], ["x"]), seed=1)
     model.save(tmp_path)
-    assert Model.load(tmp_path).vocabulary == model.vocabulary
+    assert load_model(tmp_path).vocabulary == model.vocabulary
     config = (tmp_path / "config.json").read_text()
     (tmp_path / "config.json").write_text(config.replace('"width": 32', '"width": 16'))
     with pytest.raises(SheError, match="don't match"):
-        Model.load(tmp_path)
+        load_model(tmp_path)
     os.truncate(tmp_path / "model.safetensors", 5000)
     with pytest.raises(SheError, match="missing, truncated or damaged"):
-        Model.load(tmp_path)
+        load_model(tmp_path)
     (tmp_path / "config.json").write_text(config.replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(SheError, match="has format 2"):
-        Model.load(tmp_path)
+        load_model(tmp_path)

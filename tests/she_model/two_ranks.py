@@ -31,11 +31,11 @@ def allocate(_):
 
 
 # The embedding's gradient is the last, so the failure comes when the others are there already.
-own.model.embedding.words.register_hook(allocate)
+own.network.embedding.words.register_hook(allocate)
 results = {}
 for case, failing_ranks in {"none": [], "first": [0], "second": [1], "both": [0, 1]}.items():
     passes_until_failure = len(prepared.pieces) if processes.rank() in failing_ranks else 0
     own.backward(prepared, words.item())
     assert passes_until_failure < 0
-    results[case] = torch.cat([parameter.grad.flatten() for parameter in own.model.parameters()])
+    results[case] = torch.cat([parameter.grad.flatten() for parameter in own.network.parameters()])
 safetensors.torch.save_file(results, f"rank{processes.rank()}")

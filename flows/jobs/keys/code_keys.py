@@ -30,7 +30,7 @@ def training_code() -> str:
 
 def scoring_code() -> str:
     """All that leads from a model and a dataset to predictions and their scores."""
-    jobs = ["flows.jobs.evaluate", "flows.jobs.calibrate", "flows.jobs.scoring"]
+    jobs = ["flows.jobs.evaluate", "flows.jobs.scoring"]
     code = code_digest(
         "schemas", "she_model", "pipelines.parsing.sketches", *jobs, without=[*_PLUMBING, "she_model.training"]
     )

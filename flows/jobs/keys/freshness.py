@@ -9,7 +9,7 @@ from she_model.metrics import meteor_jar
 
 def has_fresh_scores(run: Run, folder: Path) -> bool:
     """Whether evaluating again would give nothing new. Losing Java or the training rows makes no score wrong."""
-    if not (folder / "metrics.json").is_file():
+    if not run.results(folder).has_scores:
         return False
     metrics = run.metrics(folder)
     if metrics.get("key") != scoring_code():

@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import platform
-import shutil
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,26 +12,25 @@ from flows.jobs.storage.series import RUN_ALIASES, Series, find_run
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.io.files import FORMAT_VERSION, atomic_folder, digest, remove_leftovers, write_record, write_text
+from schemas.io.files import FORMAT_VERSION, digest
 from schemas.runs import RunRecord
 from schemas.settings import FITTED_SHAPE, Settings
-from schemas.settings_file import to_toml
 
 _RECORDED_PACKAGES = ("she", "torch", "apache-beam", "prefect", "datasets", "tree-sitter", "nltk")
-# A warm start may change these and still use its parent's weights.
-_NOT_SHAPE = {"dropout", "max_nodes", "summary_words", "code_words", "min_count"}
-_NOT_SHAPE |= {"word_dropout", "similar_words", "similar_dropout", "pretraining"}
-# And these, as long as they stay on or stay off.
-_SWITCHES = {"similar", "identifiers"}
 
 
 def _require_same_shape(settings: Settings, parent: Run) -> None:
     role = "Run" if settings.train.start_from else "The champion"
     option = "--from" if settings.train.start_from else "--warm-start"
-    for name, value in asdict(parent.settings.model).items():
-        own = getattr(settings.model, name)
-        if name not in _NOT_SHAPE and (bool(own) != bool(value) if name in _SWITCHES else own != value):
-            raise SheError(f"{role} {parent.id} has model.{name}={value}. Use that too, or drop {option}.")
+    family = settings.model.family
+    for name, parents_value in asdict(parent.settings.model).items():
+        own_value = getattr(settings.model, name)
+        if name in family.shape_switches:
+            differs = bool(own_value) != bool(parents_value)
+        else:
+            differs = name in ("name", *family.shape) and own_value != parents_value
+        if differs:
+            raise SheError(f"{role} {parent.id} has model.{name}={parents_value}. Use that too, or drop {option}.")
 
 
 def _fitted(settings: Settings, dataset: Dataset, parent: Run | None) -> Settings:
@@ -62,7 +60,7 @@ def _parent_id(series: Series, settings: Settings, recipe: str) -> str | None:
     reference = settings.train.start_from
     if reference and reference not in RUN_ALIASES:
         named = find_run(series.workspace, reference)
-        named.training()
+        named.require_trained()
         return named.id
     if reference:
         current: Run | None = find_run(series.workspace, reference, series.name)
@@ -81,31 +79,27 @@ def _stored_path(workspace: Workspace, dataset: Dataset) -> str:
     return str(dataset.path.relative_to(workspace.path) if is_inside else dataset.path)
 
 
-def _follow_dataset(run: Run, dataset: Dataset) -> Run:
+def _follow_dataset(run: Run, dataset: Dataset) -> None:
     """Points the run at the same dataset in another place, if its own is gone or the workspace now has a copy."""
     path = _stored_path(run.workspace, dataset)
     if path != run.record["dataset_path"] and (run.dataset() is None or not Path(path).is_absolute()):
-        write_record(run.path / "run.json", run.record | {"dataset_path": path})
-    return Run(run.workspace, run.id)
+        run.save_dataset_path(path)
 
 
-def _twin(runs: list[Run], train_key: str) -> Run | None:
-    """A run of the same training: one that finished it, or else the last that was interrupted."""
-    same = [run for run in runs if run.record["train_key"] == train_key]
-    if finished := [run for run in same if run.is_trained]:
-        return finished[0]
-    begun = [run for run in same if (run.path / "plan.json").exists()]
-    return next((run for run in reversed(begun) if not run.workspace.is_locked(f"run-{run.id}")), None)
+def trained_twin(runs: list[Run], train_key: str) -> Run | None:
+    """The first of these runs that has finished this training."""
+    for run in runs:
+        if run.record["train_key"] == train_key and run.is_trained:
+            return run
+    return None
 
 
-def _copy_training(twin: Run, folder: Path) -> None:
-    shutil.copy(twin.path / "plan.json", folder)
-    if twin.is_trained:
-        for name in ("model", "tensorboard"):
-            shutil.copytree(twin.path / name, folder / name)
-    else:
-        for checkpoint in twin.path.glob("checkpoint*"):
-            shutil.copy(checkpoint, folder)
+def _interrupted_twin(runs: list[Run], train_key: str) -> Run | None:
+    """The last of these runs that began this training, and that no job is working on."""
+    for run in reversed(runs):
+        if run.record["train_key"] == train_key and run.is_planned and not run.is_locked:
+            return run
+    return None
 
 
 def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
@@ -122,9 +116,11 @@ def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preproce
     workspace.create()
     with workspace.lock("runs"):
         runs = workspace.runs(series.name)
-        if run := next((run for run in runs if run.record["key"] == key), None):
-            return _follow_dataset(run, dataset)
-        twin = _twin(runs, train_key)
+        for run in runs:
+            if run.record["key"] == key:
+                _follow_dataset(run, dataset)
+                return run
+        twin = trained_twin(runs, train_key) or _interrupted_twin(runs, train_key)
         if twin:
             settings = replace(settings, model=twin.settings.model, train=twin.settings.train)
         else:
@@ -149,10 +145,7 @@ def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preproce
             | {package: importlib.metadata.version(package) for package in _RECORDED_PACKAGES},
         }
         series.path.mkdir(parents=True, exist_ok=True)
-        remove_leftovers(run.path.parent)
-        with atomic_folder(run.path) as folder:
-            write_record(folder / "run.json", record)
-            write_text(folder / "config.toml", to_toml(settings))
-            if twin:
-                _copy_training(twin, folder)
+        # A stored model is never changed, so the training job makes the copy if it must be calibrated for this search.
+        needs_calibrating = twin is not None and twin.is_trained and twin.settings.search != settings.search
+        run.create(record, settings, None if needs_calibrating else twin)
     return run

@@ -30,9 +30,8 @@ def _keys_of_split(dataset: Dataset, split: str) -> pa.Table:
 def _lineage(run: Run) -> Iterator[Run]:
     """The run, and its ancestors as far as they have not been pruned."""
     yield run
-    parent_id = run.record["parent"]
-    if parent_id and Run(run.workspace, parent_id).is_trained:
-        yield from _lineage(Run(run.workspace, parent_id))
+    if run.parent and run.parent.is_trained:
+        yield from _lineage(run.parent)
 
 
 def _keys_of_run(run: Run) -> pa.Table:
@@ -41,7 +40,8 @@ def _keys_of_run(run: Run) -> pa.Table:
     if key_version_of(stored, file) > 1:
         return stored.replace_schema_metadata()
     # Version 1 has no sketches, but they can be made from the training data.
-    tables = [_keys_of_split(dataset, "train") for ancestor in _lineage(run) if (dataset := ancestor.dataset())]
+    datasets = [ancestor.dataset() for ancestor in _lineage(run)]
+    tables = [_keys_of_split(dataset, "train") for dataset in datasets if dataset]
     recovered = pa.concat_tables([_KEYS.empty_table(), *tables])
     lost = np.setdiff1d(stored["near_key"].to_numpy(), recovered["near_key"].to_numpy())
     return pa.concat_tables([recovered, pa.table([lost, pa.nulls(len(lost), pa.binary())], schema=_KEYS)])
