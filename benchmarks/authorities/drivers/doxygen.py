@@ -2,6 +2,7 @@
 
 It reads only comments that open with `/**`, `/*!`, `///` or `//!`. It gives them rendered, and joins a declaration's
 to the definition's. The preprocessor is off, so that it sees each branch of an `#if`, and no comment is inherited.
+A macro among the parameters then keeps it from joining the two. C has no overloads, so there they are joined by name.
 A project's Doxyfile, which can name programs to run, is not read. Warnings are its own.
 """
 
@@ -48,9 +49,15 @@ def rendered(element: ElementTree.Element) -> str:
     return f" {text} "
 
 
-def report(member: ElementTree.Element) -> None:
+def comment_of(member: ElementTree.Element) -> str:
+    return (rendered(member.find("briefdescription")) + rendered(member.find("detaileddescription"))).strip()
+
+
+def report(member: ElementTree.Element, comments_in_headers: dict[str, str]) -> None:
     location = member.find("location").attrib
-    comment = rendered(member.find("briefdescription")) + rendered(member.find("detaileddescription"))
+    comment = comment_of(member)
+    if not comment and location["file"].endswith(".c") and member.get("static") == "no":
+        comment = comments_in_headers.get(member.findtext("name"), "")
     places = {}
     for file_key, line_key in (("file", "line"), ("declfile", "declline")):
         if file_key in location:
@@ -63,7 +70,7 @@ def report(member: ElementTree.Element) -> None:
             "line": int(line),
             "name": member.findtext("name"),
             "body": has_body,
-            "comment": comment.strip(),
+            "comment": comment,
         }
         print(json.dumps(function))
 
@@ -75,10 +82,15 @@ def main() -> None:
         finished = subprocess.run(["doxygen", "-"], input=settings, capture_output=True, text=True, errors="replace")
         if finished.returncode:
             sys.exit(finished.stderr)
+        members = []
         for page in sorted(Path(scratch, "xml").glob("*.xml")):
             for member in ElementTree.parse(page).iter("memberdef"):
                 if member.get("kind") in ("function", "slot", "signal", "friend") and member.findtext("argsstring"):
-                    report(member)
+                    members.append(member)
+    in_headers = [member for member in members if member.find("location").get("file").endswith(".h")]
+    comments_in_headers = {member.findtext("name"): comment_of(member) for member in in_headers}
+    for member in members:
+        report(member, comments_in_headers)
     for path, warning in _WARNING.findall(finished.stderr):
         print(json.dumps({"path": os.path.relpath(path), "warning": warning}))
 
