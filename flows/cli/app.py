@@ -15,6 +15,13 @@ from rich.console import Console
 from flows.cli.commands import code, history, stages, tools, whole_job
 from flows.cli.options import LogOptions
 
+# The library's script only defines its function, for a file of that name. Ours is saved as `_she`, or sourced.
+_ZSH_ENDING = """\
+compdef _cyclopts_she she
+if [[ $funcstack[1] == _she ]]; then
+  _cyclopts_she "$@"
+fi"""
+
 
 def _version() -> str:
     import importlib.metadata
@@ -32,6 +39,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /, *, logs: LogOptions = L
         shell: The shell that will read the script.
     """
     print(app.generate_completion(shell=shell))
+    if shell == "zsh":
+        print(_ZSH_ENDING)
 
 
 COMMANDS: dict[str, list[Callable[..., None]]] = {

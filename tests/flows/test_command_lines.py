@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -112,3 +114,13 @@ def test_a_table_is_plain_text_that_is_never_cut():
     lines = table([["name", "score", ""], [long_name, 1.234, None], ["b", 10, "champion"]]).splitlines()
     width = len(long_name)
     assert lines == [f"{'name':{width}}  score", f"{long_name}   1.23", f"{'b':{width}}     10  champion"]
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="It needs zsh")
+def test_zsh_completes_from_a_file_named_after_the_command(tmp_path, capsys):
+    assert main(["completion", "zsh"]) == 0
+    (tmp_path / "_she").write_text(capsys.readouterr().out)
+    # The completion system works only in the line editor, so its functions are replaced by ones that print.
+    program = "fpath=(.); autoload _she; compdef() { : }; _arguments() { print -l -- $@ }; _she"
+    done = subprocess.run(["zsh", "-fc", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "--version" in done.stdout
