@@ -16,10 +16,8 @@ from pathlib import Path
 WITHOUT_PREFECT = """
 import sys
 from flows.jobs.request import Request
-from flows.jobs.stages import STAGES
-request, handover = Request(sys.argv[2:], "plain", settings={"train.steps": int(sys.argv[1])}).checked(), {}
-for stage in STAGES.values():
-    handover = stage(request, handover)
+from flows.jobs.stages import run_job
+run_job(Request(sys.argv[2:], "plain", settings={"train.steps": int(sys.argv[1])}))
 """
 
 

@@ -1,13 +1,12 @@
 """A series' deployment on a Prefect server: what it is called, and how its runs are served."""
 
+import flows.telemetry  # noqa: F401  # isort: skip
+
 import asyncio
 import logging
-import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
-
-from flows.pipeline import pipeline  # isort: skip - it turns telemetry off first.
 
 import httpx
 from prefect import get_client
@@ -19,23 +18,14 @@ from prefect.runner import Runner
 from prefect.states import Cancelled, Crashed
 
 from flows.jobs.workspace import Workspace
-from schemas.io.files import digest, write_text
+from flows.pipeline import pipeline
 
 _TAG_PREFIX = "she-workspace-"
 
 
-def _workspace_key(workspace: Workspace) -> str:
-    """Two machines may have a workspace under one path, and a copy has the original's files, so both count."""
-    identity = workspace.path / "identity"
-    with workspace.lock("identity"):
-        if not identity.exists():
-            write_text(identity, uuid.uuid4().hex)
-    return digest(identity.read_text(), str(workspace.path))[:8]
-
-
 def workspace_tag(workspace: Workspace) -> str:
     """The tag that marks a deployment as this workspace's."""
-    return _TAG_PREFIX + _workspace_key(workspace)
+    return _TAG_PREFIX + workspace.key()
 
 
 def _owns_plain_name(workspace: Workspace, series: str) -> bool:
@@ -44,7 +34,8 @@ def _owns_plain_name(workspace: Workspace, series: str) -> bool:
             deployment = client.read_deployment_by_name(f"{pipeline.name}/{series}")
         except ObjectNotFound:
             return False
-    if owners := [tag for tag in deployment.tags if tag.startswith(_TAG_PREFIX)]:
+    owners = [tag for tag in deployment.tags if tag.startswith(_TAG_PREFIX)]
+    if owners:
         return workspace_tag(workspace) in owners
     return deployment.work_pool_name is None and deployment.parameters.get("workspace") == str(workspace.path)
 
@@ -53,22 +44,23 @@ def name_on_shared_server(workspace: Workspace, series: str) -> str:
     """A name that no other workspace uses. A deployment of ours under the series' bare name stays, with its history."""
     if _owns_plain_name(workspace, series):
         return series
-    return f"{series}-{_workspace_key(workspace)}"
+    return f"{series}-{workspace.key()}"
 
 
 def close_abandoned_runs(workspace: Workspace, series: str, deployment_name: str) -> None:
-    """After a kill, the server still shows the run as going on."""
+    """Marks as crashed the runs that the server still shows as going on, after their scheduler was killed."""
     if workspace.is_locked(f"flow-{series}"):
         return
     open_states = [StateType.RUNNING, StateType.PENDING]
     with get_client(sync_client=True) as client:
-        for flow_run in client.read_flow_runs(
+        open_runs = client.read_flow_runs(
             flow_filter=filters.FlowFilter(name=filters.FlowFilterName(any_=[pipeline.name])),
             deployment_filter=filters.DeploymentFilter(name=filters.DeploymentFilterName(any_=[deployment_name])),
             flow_run_filter=filters.FlowRunFilter(
                 state=filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=open_states))
             ),
-        ):
+        )
+        for flow_run in open_runs:
             if flow_run.parameters.get("workspace") == str(workspace.path):
                 client.set_flow_run_state(flow_run.id, Crashed(message="Its scheduler was killed."), force=True)
 

@@ -23,7 +23,12 @@ from flows.jobs.storage.locks import is_held
 from schemas.errors import ServerFailed, SheError
 
 HOST = "127.0.0.1"
+ANY_PORT = 0
 PASSWORD_FILE = "password"
+_ADDRESS_FILE = "address"
+_USERS_LOCK = "users.lock"
+_SERVER_LOCK = "server.lock"
+_LOG_FILE = "server.log"
 # Prefect reads these when it is imported.
 PRIVACY = {
     "DO_NOT_TRACK": "1",
@@ -49,6 +54,14 @@ def _new_password(folder: Path) -> str:
     return password
 
 
+def running_address(folder: Path) -> str | None:
+    """The address of the server that was last started in `folder`, unless it has stopped."""
+    try:
+        return (folder / _ADDRESS_FILE).read_text()
+    except FileNotFoundError:
+        return None
+
+
 def _running_server(folder: Path) -> Server:
     try:
         password = (folder / PASSWORD_FILE).read_text().strip()
@@ -58,12 +71,12 @@ def _running_server(folder: Path) -> Server:
     except PermissionError:
         fix = "Wait for their command to end, or set PREFECT_API_URL to a server that you share."
         raise SheError(f"Another user's Prefect server is running in {folder}. {fix}") from None
-    return Server((folder / "address").read_text(), password)
+    return Server((folder / _ADDRESS_FILE).read_text(), password)
 
 
 def _environment(folder: Path, address: str, password: str) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    return inherited | PRIVACY | {
+    own = {
         "PREFECT_HOME": str(folder),
         "PREFECT_API_URL": f"{address}/api",
         "PREFECT_SERVER_API_AUTH_STRING": password,
@@ -76,7 +89,8 @@ def _environment(folder: Path, address: str, password: str) -> dict[str, str]:
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-    }  # fmt: skip
+    }
+    return inherited | PRIVACY | own
 
 
 def _listen(ports: list[int]) -> socket.socket:
@@ -92,12 +106,12 @@ def _listen(ports: list[int]) -> socket.socket:
 def _start(folder: Path, ports: list[int]) -> subprocess.Popen[bytes]:
     with (
         _listen(ports) as listener,
-        (folder / "server.log").open("wb") as log,
-        (folder / "server.lock").open("a") as alive,
+        (folder / _LOG_FILE).open("wb") as log,
+        (folder / _SERVER_LOCK).open("a") as alive,
     ):
         fcntl.flock(alive, fcntl.LOCK_EX)  # The server inherits the lock, and holds it for as long as it lives.
         address = f"http://{HOST}:{listener.getsockname()[1]}"
-        (folder / "address").write_text(address)
+        (folder / _ADDRESS_FILE).write_text(address)
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "flows.server", str(listener.fileno())],
             cwd=folder,
@@ -117,7 +131,7 @@ def wait_until_ready(address: str, folder: Path) -> None:
     try:  # The socket is open already, so the request waits there until the server answers.
         httpx.get(f"{address}/api/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
     except httpx.HTTPError as error:
-        raise ServerFailed(f"The Prefect server did not start ({error}). See {folder / 'server.log'}.") from error
+        raise ServerFailed(f"The Prefect server did not start ({error}). See {folder / _LOG_FILE}.") from error
 
 
 @contextmanager
@@ -126,10 +140,10 @@ def local_server(folder: Path, ports: list[int]) -> Iterator[Server]:
     folder.mkdir(exist_ok=True)
     process = None
     # NFS grants a shared lock only on a file that is open for reading, and an exclusive one only for writing.
-    with (folder / "users.lock").open("a+") as users:
+    with (folder / _USERS_LOCK).open("a+") as users:
         fcntl.flock(users, fcntl.LOCK_SH)
         with FileLock(folder / "start.lock"):
-            if not is_held(folder / "server.lock"):
+            if not is_held(folder / _SERVER_LOCK):
                 process = _start(folder, ports)
             server = _running_server(folder)
         try:
@@ -151,11 +165,11 @@ def _serve(listener: socket.socket) -> None:
     # Checking the host name stops a web page from reaching the API under a name of its own.
     app = TrustedHostMiddleware(create_app(), allowed_hosts=[HOST, "localhost"])
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
-    users = open("users.lock", "a")  # noqa: SIM115 - its lock keeps new users waiting until we are gone.
+    users = open(_USERS_LOCK, "a")  # noqa: SIM115 - its lock keeps new users waiting until we are gone.
 
     def stop_when_unused() -> None:
         fcntl.flock(users, fcntl.LOCK_EX)
-        Path("address").unlink(missing_ok=True)
+        Path(_ADDRESS_FILE).unlink(missing_ok=True)
         server.should_exit = True
         time.sleep(20)
         os._exit(1)

@@ -121,7 +121,7 @@ def _runner(runner: BeamRunner) -> Finding:
 
 
 def _server() -> Finding:
-    from flows.orchestration import configured_server, prefect_server
+    from flows.connection import configured_server, prefect_server
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, prefect_server(Workspace(folder), [0]):
         pass

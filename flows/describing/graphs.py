@@ -1,14 +1,29 @@
+"""The graph of a function in a file, for `she graph`."""
+
+from collections.abc import Sequence
 from pathlib import Path
 
 from pipelines.dataset.work_items import read_file
 from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import language_named, language_of_file
-from pipelines.parsing.functions import lone_function
+from pipelines.parsing.functions import Function
 from pipelines.parsing.recovery import parse_file
 from pipelines.parsing.rows import decode_source, function_columns, to_arrow
 from pipelines.rejection import Rejected
 from schemas.errors import SheError
 from schemas.graph import Graph, graph_of_columns
+
+_LISTED_FUNCTIONS = 20
+
+
+def _chosen_function(functions: Sequence[Function], wanted: str | None, path: Path) -> Function:
+    if not functions:
+        raise SheError(f"{path} has no function.")
+    for function in functions:
+        if wanted in (None, function.name, f"{function.class_name}.{function.name}"):
+            return function
+    names = dict.fromkeys(function.name for function in functions[:_LISTED_FUNCTIONS])
+    raise SheError(f"{path} has no function {wanted}. It has {', '.join(names)}.")
 
 
 def _graph_in_file(guard: Guard, path: Path, wanted: str | None, language_name: str | None) -> Graph:
@@ -17,14 +32,10 @@ def _graph_in_file(guard: Guard, path: Path, wanted: str | None, language_name: 
         raise SheError(f"Cannot tell the language of {path.name}. Add --language.")
     try:
         with guard:
-            functions = parse_file(decode_source(read_file(str(path))), language).functions
-            chosen = next((f for f in functions if wanted in (None, f.name, f"{f.class_name}.{f.name}")), None)
-            if chosen is None:
-                names = ", ".join(dict.fromkeys(function.name for function in functions[:20]))
-                raise SheError(
-                    f"{path} has no function {wanted}. It has {names}." if names else f"{path} has no function."
-                )
-            return graph_of_columns(to_arrow([function_columns(chosen, language)]).to_pylist()[0])
+            source = decode_source(read_file(str(path)))
+            function = _chosen_function(parse_file(source, language).functions, wanted, path)
+            (row,) = to_arrow([function_columns(function, language)]).to_pylist()
+            return graph_of_columns(row)
     except Rejected as rejected:
         raise SheError(f"Cannot build a graph from {path}: {rejected.reason.replace('_', ' ')}.") from None
 
@@ -34,12 +45,3 @@ def graph_in_file(path: Path, function: str | None = None, language: str | None 
     if not path.is_file():
         raise SheError(f"{path} is not a file. Name a source file.")
     return guarded(_graph_in_file, path.resolve(), function, language)
-
-
-def graph_of_row(code: str, language_name: str) -> Graph | None:
-    """The graph of a function that has been through preprocessing once."""
-    language = language_named(language_name)
-    try:
-        return graph_of_columns(to_arrow([function_columns(lone_function(code, language), language)]).to_pylist()[0])
-    except Rejected:
-        return None

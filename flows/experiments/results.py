@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from flows.experiments.catalogue import EXPERIMENTS
-from flows.experiments.running import Runs
 from flows.jobs.evaluate import length_groups
 from flows.jobs.scoring.clusters import clusters_of
 from flows.jobs.workspace import Run
@@ -19,6 +18,7 @@ from flows.reports.wording import clusters_in_words
 from schemas.io.files import FORMAT_VERSION, atomic_folder, read_record, write_record, write_text
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
 
+Runs = dict[str, list[Run]]
 _EXAMPLES = 12
 _UNCERTAINTY = (
     "Scores are means over the seeds. Brackets hold 95% intervals, and p is that of a paired test against the "

@@ -1,37 +1,66 @@
+"""Writes a run's reports, and the workspace's index of them."""
+
+import logging
 from pathlib import Path
 
-import pyarrow as pa
+import numpy as np
 
-from flows.describing.graphs import graph_of_row
 from flows.jobs.history import history
 from flows.jobs.keys.code_keys import reporting_code
+from flows.jobs.repeat import how_to_repeat
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.contents import Report
 from flows.reports.markdown import report_markdown
 from flows.reports.pages import index_page, report_page
-from flows.reports.repeat import how_to_repeat
 from flows.reports.spreadsheet import to_csv
-from schemas.graph import Graph
-from schemas.io.files import digest, remove_leftovers, write_record, write_text
+from schemas.dataset import Dataset
+from schemas.errors import SheError
+from schemas.graph import GRAPH_COLUMNS, Graph, graph_of_columns
+from schemas.io.files import digest, write_text
+from schemas.io.parquet import read_table
 from schemas.runs import Decision, Metrics
 from schemas.settings_file import to_toml
 
+log = logging.getLogger("she")
+
+# A graph of about this size is easy to read.
 _DRAWN_NODES = 24
+_DAMAGED_SHARD_FIX = "Delete its dataset and preprocess it again."
 
 
-def _example_graph(predictions: pa.Table) -> Graph | None:
-    """The graph of a function that is small enough to read."""
-    rows = predictions.select(["code", "language", "node_count"]).to_pylist()
-    rows.sort(key=lambda row: abs(row["node_count"] - _DRAWN_NODES))
-    return next(filter(None, (graph_of_row(row["code"], row["language"]) for row in rows[:10])), None)
+def _graph_to_draw(dataset: Dataset, split: str) -> Graph | None:
+    """The first stored graph of those that are closest to `_DRAWN_NODES` in size."""
+    closest_of_each_shard = []
+    for shard in dataset.shards(split):
+        node_counts = read_table(shard, _DAMAGED_SHARD_FIX, ["node_count"])["node_count"].to_numpy()
+        distances = np.abs(node_counts - _DRAWN_NODES)
+        if distances.size:
+            closest_of_each_shard.append((distances.min(), shard, int(distances.argmin())))
+    if not closest_of_each_shard:
+        return None
+    _, shard, index = min(closest_of_each_shard)
+    (row,) = read_table(shard, _DAMAGED_SHARD_FIX, GRAPH_COLUMNS).slice(index, 1).to_pylist()
+    return graph_of_columns(row, dataset.manifest["node_types"], dataset.manifest["edge_types"])
+
+
+def _example_graph(run: Run, split: str) -> Graph | None:
+    """A graph from the run's own dataset. The scores need no dataset, so their report does without if it must."""
+    dataset = run.dataset()
+    if dataset is None:
+        return None
+    try:
+        return _graph_to_draw(dataset, split)
+    except SheError as error:
+        log.warning("The report shows no graph: %s", error)
+        return None
 
 
 def write_index(workspace: Workspace) -> Path:
     with workspace.lock("index"):
-        remove_leftovers(workspace.path, "index.html")
-        write_text(workspace.path / "index.html", index_page(history(workspace).to_pylist()))
-    return workspace.path / "index.html"
+        page = index_page(history(workspace).to_pylist())
+        write_text(workspace.index_path, page, only_writer=True)
+    return workspace.index_path
 
 
 def _report_key(run: Run, metrics: Metrics, decision: Decision | None) -> str:
@@ -40,40 +69,39 @@ def _report_key(run: Run, metrics: Metrics, decision: Decision | None) -> str:
 
 def has_fresh_report(run: Run) -> bool:
     """Whether the run's own report shows its present scores. The page is written last, and holds the key."""
-    page = run.path / "report.html"
-    if not (page.exists() and (run.path / "promotion.json").exists()):
+    results = run.results()
+    if not results.has_report:
         return False
     decision = Series(run.workspace, run.series).record()["decisions"].get(run.id)
-    return _report_key(run, run.metrics(), decision).encode() in page.read_bytes()
+    return _report_key(run, run.metrics(), decision).encode() in results.page_path.read_bytes()
 
 
 def report(run: Run, folder: Path | None = None) -> Path:
     """Writes the reports on the results in `folder`, by default the run's own. Returns the page."""
-    metrics, folder = run.metrics(None if folder == run.path else folder), folder or run.path
-    predictions = run.predictions(folder)
+    results = run.results(folder)
+    metrics = run.metrics(folder)
+    predictions = results.predictions()
     series = Series(run.workspace, run.series).record()
-    decision = series["decisions"].get(run.id) if folder == run.path else None
+    decision = series["decisions"].get(run.id) if results == run.results() else None
+    settings = run.settings.updated({"search": metrics["search"], "data": metrics["dataset"]["settings"]})
     contents = Report(
         key=_report_key(run, metrics, decision),
         record=run.record,
         metrics=metrics,
         training=run.training(),
         decision=decision,
-        champion=next(reversed(series["champions"]), None),
-        config=to_toml(run.settings.updated({"search": metrics["search"], "data": metrics["dataset"]["settings"]})),
+        champion=series["champions"][-1] if series["champions"] else None,
+        config=to_toml(settings),
         max_nodes=run.settings.model.max_nodes,
         repeat=how_to_repeat(run),
         predictions=predictions,
-        graph=_example_graph(predictions),
+        graph=_example_graph(run, metrics["split"]),
     )
     with run.workspace.lock(f"report-{run.id}"):
-        with run.workspace.lock("runs"):  # Every other writer of this folder has finished, or was killed.
-            remove_leftovers(folder)
-        run.discard_checkpoints()
-        if decision:
-            write_record(folder / "promotion.json", {"format_version": series["format_version"], **decision})
-        write_text(folder / "predictions.csv", to_csv(predictions.drop_columns(["copied"])))
-        write_text(folder / "report.md", report_markdown(contents))
-        write_text(folder / "report.html", report_page(contents))
+        results.save_report(
+            page=report_page(contents),
+            markdown=report_markdown(contents),
+            spreadsheet=to_csv(predictions.drop_columns(["copied"])),
+        )
     write_index(run.workspace)
-    return folder / "report.html"
+    return results.page_path

@@ -1,8 +1,13 @@
 """What a user asks of the whole job. It is plain data without credentials, so that Prefect may record it."""
 
+import os
 import sysconfig
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import field, fields, replace
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
 
 from flows.jobs.storage.series import Series, join_series
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
@@ -15,12 +20,47 @@ from schemas.io.folders import local_folder
 from schemas.presets import DEFAULT_PRESET, settings_of
 from schemas.settings import Settings, flatten
 
+# A folder or a URL, which a caller may also give as a `Path`.
+Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 
-@dataclass(frozen=True)
+
+def _mistake_in(error: ValidationError) -> SheError:
+    """It never quotes the value, which may hold credentials."""
+    names = [each.name for each in fields(Request)]
+    problem = error.errors()[0]
+    if problem["type"].startswith("unexpected"):
+        return SheError(f"A Request has no field {problem['loc'][0]}. Its fields are {', '.join(names)}.")
+    name, *within = problem["loc"]
+    if isinstance(name, int):  # It was passed by position.
+        name = names[name]
+    key = name + "".join(f"[{part}]" for part in within)
+    return SheError(f"The Request's {key} {problem['msg'].removeprefix('Input ')}.")
+
+
+def _public_sources(sources: list[str], workspace: Workspace) -> list[str]:
+    """Each source once, without its credentials, and meaning the same from any folder."""
+    hidden = [hide(source) for source in sources]
+    if len(set(hidden)) < len(set(sources)):
+        raise SheError("Two sources differ only in their credentials or query. Download one of them first.")
+    public = list(dict.fromkeys(resolved(source) for source in hidden))
+    if any(f"{source}/".startswith(f"{workspace.path}/") for source in public):
+        raise SheError(f"The workspace {workspace.path} is never read as a source. Name another --workspace.")
+    return public
+
+
+def _public_destination(publish: str) -> str:
+    if is_remote(publish):
+        return hide(publish)
+    return str(local_folder(publish, "--publish"))
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid", hide_input_in_errors=True))
 class Request:
+    """Types are checked as it is made, and all the rest by `checked`."""
+
     # With none, the running Python's standard library.
-    sources: list[str] = field(default_factory=list)
-    workspace: str = DEFAULT_WORKSPACE
+    sources: list[Location] = field(default_factory=list)
+    workspace: Location = DEFAULT_WORKSPACE
     name: str | None = None
     preset: str = DEFAULT_PRESET
     # Changes to the preset, under dotted or nested keys.
@@ -30,9 +70,21 @@ class Request:
     runner: str = LOCAL_RUNNER
     runner_options: list[str] = field(default_factory=list)
     # An fsspec URL that each finished run is copied to.
-    publish: str | None = None
+    publish: Location | None = None
+
+    # Not a field, so that no copy or record of a request can claim it.
+    _is_checked: ClassVar[bool] = False
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explain_mistake(cls, arguments: Any, validate: Callable[[Any], "Request"]) -> "Request":
+        try:
+            return validate(arguments)
+        except ValidationError as error:
+            raise _mistake_in(error) from None
 
     def full_settings(self) -> Settings:
+        """The preset, with the changes."""
         return settings_of(self.preset, self.settings)
 
     def beam_runner(self) -> BeamRunner:
@@ -40,25 +92,26 @@ class Request:
 
     def checked(self) -> "Request":
         """The same request, valid, free of credentials, and meaning the same from any folder. It writes nothing."""
-        workspace, changes, data = Workspace(self.workspace), flatten(self.settings), self.full_settings().data
+        if self._is_checked:
+            return self
+        workspace = Workspace(self.workspace)
+        data = self.full_settings().data
+        # These two raise on a name that will not do.
         if data.language:
             language_named(data.language)
         if self.name is not None:
             workspace.series_path(self.name)
+
+        sources = _public_sources(self.sources or [sysconfig.get_path("stdlib")], workspace)
+        changes = flatten(self.settings)
         if not self.sources:
             changes["data.language"] = "python"
-        named = dict.fromkeys(self.sources or [sysconfig.get_path("stdlib")])
-        if len({hide(source) for source in named}) < len(named):
-            raise SheError("Two sources differ only in their credentials or query. Download one of them first.")
-        sources = list(dict.fromkeys(resolved(hide(source)) for source in named))
-        if any(f"{source}/".startswith(f"{workspace.path}/") for source in sources):
-            raise SheError(f"The workspace {workspace.path} is never read as a source. Name another --workspace.")
         if data.exclude_corpus:
             changes["data.exclude_corpus"] = [resolved(hide(source)) for source in data.exclude_corpus]
-        publish = self.publish and (
-            hide(self.publish) if is_remote(self.publish) else str(local_folder(self.publish, "--publish"))
-        )
-        return replace(self, sources=sources, workspace=str(workspace.path), settings=changes, publish=publish)
+        publish = _public_destination(self.publish) if self.publish else None
+        request = replace(self, sources=sources, workspace=str(workspace.path), settings=changes, publish=publish)
+        object.__setattr__(request, "_is_checked", True)
+        return request
 
     def series(self) -> Series:
         """Joins or starts the series of a checked request."""

@@ -1,4 +1,4 @@
-"""The four stages of the whole job. Each takes the last one's hand-over, and skips what is already done.
+"""The stages of the whole job, without Prefect. Each skips what is already done.
 
 Torch is imported only by a stage that has work for it, so that a run with nothing to do ends in seconds.
 """
@@ -6,9 +6,8 @@ Torch is imported only by a stage that has work for it, so that a run with nothi
 import importlib
 import logging
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
 
 from flows.jobs.keys.freshness import has_fresh_scores
 from flows.jobs.keys.run_keys import run_for
@@ -26,10 +25,10 @@ from she_model.metrics import meteor_jar
 log = logging.getLogger("she")
 
 
-class Handover(TypedDict, total=False):
-    dataset: str
-    preprocess_seconds: float
-    run_id: str
+@dataclass(frozen=True)
+class Preprocessed:
+    dataset_path: Path
+    seconds: float
 
 
 def warm_up_for_first_run(workspace: Workspace) -> None:
@@ -40,50 +39,59 @@ def warm_up_for_first_run(workspace: Workspace) -> None:
         importlib.import_module("flows.jobs.evaluate")
 
 
-def _preprocess(request: Request, _: Handover) -> Handover:
+def preprocess_stage(request: Request) -> Preprocessed:
     started = time.perf_counter()
     dataset = preprocess(request)
     if not dataset.rows("test"):
         raise SheError("This corpus publishes no test split to score on. Use `she preprocess` and `she train`.")
-    return {"dataset": str(dataset.path), "preprocess_seconds": time.perf_counter() - started}
+    return Preprocessed(dataset.path, seconds=time.perf_counter() - started)
 
 
-def _train(request: Request, before: Handover) -> Handover:
-    dataset = Dataset.open(Path(before["dataset"]))
-    run = run_for(Workspace(request.workspace), dataset, request.full_settings(), before["preprocess_seconds"])
+def train_stage(request: Request, preprocessed: Preprocessed) -> Run:
+    dataset = Dataset.open(preprocessed.dataset_path)
+    run = run_for(Workspace(request.workspace), dataset, request.full_settings(), preprocessed.seconds)
     if run.is_trained:
         log.info("Run %s has trained on this data with these settings already.", run.id)
+        run.discard_checkpoints()  # A job that was killed just after it stored the model has left them.
     else:
         from flows.jobs.train import finish_training
 
         finish_training(run, dataset)
-    return {"run_id": run.id}
+    return run
 
 
-def _evaluate(request: Request, before: Handover) -> Handover:
-    run = Run(Workspace(request.workspace), before["run_id"])
+def evaluate_stage(run: Run) -> Run:
+    """Scores the run, and decides whether it is promoted."""
     if not has_fresh_scores(run, run.path):
         from flows.jobs.evaluate import evaluate
 
         evaluate(run)
     consider_promotion(run)
-    return before
+    return run
 
 
-def _report(request: Request, before: Handover) -> Handover:
-    run = Run(Workspace(request.workspace), before["run_id"])
+def report_stage(run: Run) -> Run:
     if has_fresh_report(run):
         write_index(run.workspace)
     else:
         report(run)
+    return run
+
+
+def publish_stage(run: Run, url: str) -> str:
+    """Returns the address of the copy."""
+    address = publish(run, url)
+    log.info("Published to %s.", address)
+    return address
+
+
+def run_job(request: Request) -> Run:
+    """Every stage in turn, in this process, with no retries."""
+    request = request.checked()
+    preprocessed = preprocess_stage(request)
+    run = train_stage(request, preprocessed)
+    evaluate_stage(run)
+    report_stage(run)
     if request.publish:
-        log.info("Published to %s.", publish(run, request.publish))
-    return before
-
-
-STAGES: dict[str, Callable[[Request, Handover], Handover]] = {
-    "preprocess": _preprocess,
-    "train": _train,
-    "evaluate": _evaluate,
-    "report": _report,
-}
+        publish_stage(run, request.publish)
+    return run

@@ -3,6 +3,7 @@
 import logging
 import re
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,15 @@ from flows.jobs.storage.locks import is_held
 from flows.jobs.storage.results import Results
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.io.files import FORMAT_VERSION, WORKSPACE_MARKER, atomic_folder, remove_leftovers, write_record, write_text
+from schemas.io.files import (
+    FORMAT_VERSION,
+    WORKSPACE_MARKER,
+    atomic_folder,
+    digest,
+    remove_leftovers,
+    write_record,
+    write_text,
+)
 from schemas.io.folders import claim_folder, local_folder
 from schemas.io.records import read_checked
 from schemas.runs import Decision, Metrics, Plan, RunRecord, TrainingRecord
@@ -128,9 +137,9 @@ class Run:
         return dataset if dataset.manifest["digest"] == self.record["dataset"]["digest"] else None
 
     def save_dataset_path(self, dataset_path: str) -> None:
-        """Points the run at the same dataset in another place."""
+        """Points the run at the same dataset in another place. The caller holds the workspace's lock `runs`."""
         self.record["dataset_path"] = dataset_path
-        write_record(self.record_path, self.record)
+        write_record(self.record_path, self.record, only_writer=True)
 
     @property
     def is_planned(self) -> bool:
@@ -140,12 +149,14 @@ class Run:
         return read_checked(self.plan_path, Plan)
 
     def save_plan(self, plan: Plan) -> None:
-        write_record(self.plan_path, plan)
+        write_record(self.plan_path, plan, only_writer=True)
 
     def _checkpoints(self) -> list[Path]:
         return list(self.path.glob(f"{self.checkpoint_path.stem}*"))
 
     def discard_checkpoints(self) -> None:
+        """Only for a run that has its model."""
+        remove_leftovers(self.path, self.checkpoint_path.name)
         for checkpoint in self._checkpoints():
             checkpoint.unlink(missing_ok=True)
 
@@ -193,7 +204,7 @@ class Run:
     def save_decision(self, decision: Decision) -> None:
         """Keeps a copy of the series' decision on this run, which goes wherever the run is published."""
         if not self.promotion_path.exists():  # It is decided only once.
-            write_record(self.promotion_path, {"format_version": FORMAT_VERSION, **decision})
+            write_record(self.promotion_path, {"format_version": FORMAT_VERSION, **decision}, only_writer=True)
 
 
 class Workspace:
@@ -216,6 +227,17 @@ class Workspace:
         """The folder of the workspace's own Prefect server."""
         return self.path / "prefect"
 
+    def key(self) -> str:
+        """A short name that no other workspace has.
+
+        Two machines may have a workspace under one path, and a copy has the original's files, so both count.
+        """
+        identity = self.path / "identity"
+        with self.lock("identity"):
+            if not identity.exists():
+                write_text(identity, uuid.uuid4().hex, only_writer=True)
+        return digest(identity.read_text(), str(self.path))[:8]
+
     def require_usable(self) -> None:
         if self.path.is_file():
             raise SheError(f"{self.path} is a file, so it cannot be a workspace. Name a new or empty folder.")
@@ -224,12 +246,13 @@ class Workspace:
             raise SheError(f"{self.path} holds other files, so it cannot be a workspace. Name a new or empty folder.")
 
     def create(self) -> None:
+        """Makes the folder a workspace, unless it is one."""
         self.require_usable()
         claim_folder(self.path)
-        ignoring = self.path / ".gitignore"
-        if not (ignoring.exists() and ignoring.stat().st_size):  # A kill or a full disk can leave it empty.
+        gitignore = self.path / ".gitignore"
+        if not (gitignore.exists() and gitignore.stat().st_size):  # A kill or a full disk can leave it empty.
             (self.path / WORKSPACE_MARKER).touch()
-            ignoring.write_text("*\n")
+            gitignore.write_text("*\n")
 
     @contextmanager
     def created_unless_unused(self) -> Iterator[None]:
@@ -239,17 +262,20 @@ class Workspace:
         try:
             yield
         except SheError:
-            in_use = ("series/*", "runs/*", "prefect/address")
-            if not existed and not any(any(self.path.glob(pattern)) for pattern in in_use):
+            if not existed and not self._is_in_use():
                 shutil.rmtree(self.path, ignore_errors=True)
             raise
+
+    def _is_in_use(self) -> bool:
+        """Whether it holds a series or a run, or its server is running."""
+        return any(any(self.path.glob(pattern)) for pattern in ("series/*", "runs/*", "prefect/address"))
 
     def _lock_path(self, name: str) -> Path:
         return self.path / "locks" / f"{name}.lock"
 
     @contextmanager
     def lock(self, name: str, waiting_for: str = "") -> Iterator[None]:
-        """The kernel frees a lock when its holder dies, so none is ever stale."""
+        """`waiting_for` is logged if another holds it. The kernel frees a lock when its holder dies."""
         if waiting_for and self.is_locked(name):
             log.info("Waiting for %s.", waiting_for)
         with FileLock(self._lock_path(name)):
@@ -269,4 +295,6 @@ class Workspace:
     def runs(self, series: str | None = None) -> list[Run]:
         """Oldest first, unfinished ones too."""
         runs = [Run(self, record.parent.name) for record in self.path.glob(f"runs/[!.]*/{_RUN_RECORD}")]
-        return sorted((run for run in runs if series in (None, run.series)), key=lambda run: run.record["created"])
+        if series is not None:
+            runs = [run for run in runs if run.series == series]
+        return sorted(runs, key=lambda run: run.record["created"])

@@ -27,9 +27,15 @@ def _flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` when the block ends without an error."""
+def atomic_file(path: Path, *, only_writer: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` when the block ends without an error.
+
+    With `only_writer`, the caller holds a lock that keeps other writers of `path` away, so any other scratch file
+    is a killed writer's and is removed.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
+    if only_writer:
+        remove_leftovers(path.parent, path.name)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch
@@ -42,7 +48,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path, private: bool = False) -> Iterator[Path]:
     """Yield a scratch folder that replaces `path` when the block ends without an error. One writer at a time."""
-    scratch, replaced = path.with_name(f".{path.name}.partial"), path.with_name(f".{path.name}.replaced")
+    scratch = path.with_name(f".{path.name}.partial")
+    replaced = path.with_name(f".{path.name}.replaced")
     for leftover in (scratch, replaced):
         shutil.rmtree(leftover, ignore_errors=True)
     scratch.mkdir(parents=True)
@@ -61,7 +68,7 @@ def atomic_folder(path: Path, private: bool = False) -> Iterator[Path]:
 
 
 def remove_leftovers(folder: Path, name: str = "*") -> None:
-    """What killed writers left. The caller must know that no living one is at work on it."""
+    """Removes what killed writers left. The caller must know that no living one is at work on it."""
     for scratch in folder.glob(f".{name}.*partial"):
         if scratch.is_dir():
             shutil.rmtree(scratch)
@@ -76,16 +83,18 @@ def remove_folder(path: Path) -> None:
     shutil.rmtree(path.rename(hidden))
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic_file(path) as scratch:
+def write_text(path: Path, text: str, *, only_writer: bool = False) -> None:
+    with atomic_file(path, only_writer=only_writer) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_record(path: Path, record: object) -> None:
-    write_text(path, json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+def write_record(path: Path, record: object, *, only_writer: bool = False) -> None:
+    text = json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False)
+    write_text(path, f"{text}\n", only_writer=only_writer)
 
 
 def read_record(path: Path) -> Any:
+    """A JSON record of the format that this release reads. `records.read_checked` checks its keys too."""
     try:
         record = json.loads(path.read_bytes())
         version = record["format_version"]
@@ -97,4 +106,5 @@ def read_record(path: Path) -> Any:
 
 
 def digest(*parts: object) -> str:
+    """Sixteen hexadecimal digits that stand for the parts, which must be JSON data."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -15,9 +15,9 @@ WRITING: dict[str, Any] = {"compression": "zstd", "write_page_checksum": True}
 DAMAGE = (OSError, pa.ArrowException, UnicodeError)
 
 
-def write_table(path: Path, table: pa.Table, **options: Any) -> None:
+def write_table(path: Path, table: pa.Table, *, only_writer: bool = False, **options: Any) -> None:
     """The file appears whole or not at all. `options` go to pyarrow's writer."""
-    with atomic_file(path) as scratch:
+    with atomic_file(path, only_writer=only_writer) as scratch:
         pq.write_table(table, scratch, **WRITING, **options)
 
 

@@ -4,8 +4,7 @@ import pytest
 
 from flows.cli.main import main
 from flows.jobs.request import Request
-from flows.jobs.stages import STAGES
-from flows.jobs.workspace import Run, Workspace
+from flows.jobs.stages import run_job
 from she_model.metrics import meteor_jar
 from tests.support import TINY
 
@@ -16,15 +15,10 @@ def run_stages():
 
     def run(folder, source, publish=None, **settings):
         changes = TINY | {key.replace("__", "."): value for key, value in settings.items()}
-        request, handover = (
-            Request([str(source)], str(folder / "workspace"), settings=changes, publish=publish).checked(),
-            {},
-        )
+        request = Request([str(source)], str(folder / "workspace"), settings=changes, publish=publish)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
-            for stage in STAGES.values():
-                handover = stage(request, handover)
-        return Run(Workspace(request.workspace), handover["run_id"])
+            return run_job(request)
 
     return run
 

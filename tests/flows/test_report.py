@@ -12,7 +12,7 @@ import pytest
 from flows.jobs.report import report
 from flows.jobs.request import Request
 from flows.jobs.scoring.cuts import cut_rows
-from flows.jobs.stages import STAGES
+from flows.jobs.stages import run_job
 from flows.jobs.storage.series import find_run
 from flows.jobs.workspace import Run, Workspace
 from schemas.settings import ModelSettings
@@ -71,10 +71,7 @@ def test_the_command_repeats_a_run_on_the_default_corpus(tmp_path, monkeypatch, 
     with monkeypatch.context() as patch:
         patch.setattr(sysconfig, "get_path", lambda _: library)
         request = Request(settings=TINY | {"train.minutes": 0.001, "train.fitted": ["model.max_nodes"]}).checked()
-    handover = {}
-    for stage in STAGES.values():
-        handover = stage(request, handover)
-    repeats(Run(Workspace(), handover["run_id"]), cli)
+    repeats(run_job(request), cli)
 
 
 def test_no_record_of_a_run_names_a_folder_of_this_machine(original):

@@ -1,6 +1,7 @@
 """Copies finished runs to a folder or an fsspec URL."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,6 @@ from schemas.errors import SheError, TransientError
 from schemas.io.credentials import reveal, scrub
 from schemas.io.folders import make_private_folder
 
-_LAST = "run.json"
 # These have buckets in place of folders, and asking them for a folder would create its bucket.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "oci", "oss"}
 
@@ -67,26 +67,33 @@ def check_destination(url: str | None) -> None:
 
 def _is_up_to_date(filesystem: Any, target: str, run: Run) -> bool:
     """A run that was scored or reported again has another report."""
-    if not filesystem.exists(f"{target}/{_LAST}"):
+    if not filesystem.exists(f"{target}/{run.record_path.name}"):
         return False
-    published: bytes = filesystem.cat_file(f"{target}/report.html")
-    return published == (run.path / "report.html").read_bytes()
+    page = run.results().page_path
+    published: bytes = filesystem.cat_file(f"{target}/{page.name}")
+    return published == page.read_bytes()
+
+
+def _copy_run(run: Run, filesystem: Any, target: str, has_folders: bool) -> None:
+    """Object stores cannot rename a folder, so the run's record goes last and marks the copy as whole."""
+    marker = f"{target}/{run.record_path.name}"
+    if filesystem.exists(marker):
+        filesystem.rm_file(marker)
+    others = [file for file in run.path.rglob("[!.]*") if file.is_file() and file != run.record_path]
+    for file in [*others, run.record_path]:
+        copy = f"{target}/{file.relative_to(run.path).as_posix()}"
+        if has_folders:
+            filesystem.makedirs(posixpath.dirname(copy), exist_ok=True)
+        filesystem.put_file(str(file), copy)
 
 
 def publish(run: Run, url: str) -> str:
-    """Copies the run to `url/ID`. Object stores cannot rename a folder, so `run.json` goes last and marks it whole."""
+    """Copies the run to `url/ID`, unless it is there as it is. Returns that address."""
     check_destination(url)
     with _opened(url, f"Publishing to {url} failed, and the run is safe in the workspace") as (filesystem, root):
         if isinstance(filesystem, LocalFileSystem):
             make_private_folder(Path(root))
         target = f"{root.rstrip('/')}/{run.id}"
         if not _is_up_to_date(filesystem, target, run):
-            if filesystem.exists(f"{target}/{_LAST}"):
-                filesystem.rm_file(f"{target}/{_LAST}")
-            files = [file.relative_to(run.path) for file in run.path.rglob("[!.]*") if file.is_file()]
-            for file in sorted(files, key=lambda file: str(file) == _LAST):
-                copy = f"{target}/{file.as_posix()}"
-                if not _is_object_store(url):
-                    filesystem.makedirs(copy.rpartition("/")[0], exist_ok=True)
-                filesystem.put_file(str(run.path / file), copy)
+            _copy_run(run, filesystem, target, has_folders=not _is_object_store(url))
     return f"{url.rstrip('/')}/{run.id}"

@@ -50,12 +50,12 @@ class Results:
         return read_table(self.predictions_path, f"Delete {self.metrics_path} and evaluate again.", columns)
 
     def save_scores(self, metrics: Metrics, predictions: pa.Table) -> None:
-        """The metrics go last, and so mark the scores as whole."""
-        write_table(self.predictions_path, predictions)
-        write_record(self.metrics_path, metrics)
+        """The metrics go last, and so mark the scores as whole. The caller holds the run's lock."""
+        write_table(self.predictions_path, predictions, only_writer=True)
+        write_record(self.metrics_path, metrics, only_writer=True)
 
     def save_report(self, page: str, markdown: str, spreadsheet: str) -> None:
-        """The page goes last, and so marks the report as whole."""
-        write_text(self.spreadsheet_path, spreadsheet)
-        write_text(self.markdown_path, markdown)
-        write_text(self.page_path, page)
+        """The page goes last, and so marks the report as whole. The caller holds a lock on the report."""
+        write_text(self.spreadsheet_path, spreadsheet, only_writer=True)
+        write_text(self.markdown_path, markdown, only_writer=True)
+        write_text(self.page_path, page, only_writer=True)

@@ -1,20 +1,32 @@
 """A series: which sources it follows, and which run is its champion."""
 
-import itertools
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypedDict
+
+from typing_extensions import TypedDict
 
 from flows.jobs.workspace import Run, Workspace
 from schemas.errors import SheError
-from schemas.io.files import FORMAT_VERSION, atomic_folder, read_record, remove_leftovers, write_record
+from schemas.io.files import FORMAT_VERSION, atomic_folder, write_record
+from schemas.io.records import read_checked
 from schemas.runs import Decision
 
 # What can stand for a run's id.
 RUN_ALIASES = ("latest", "champion")
+_SERIES_RECORD = "series.json"
+_CHAMPION_RECORD = "champion.json"
+# The `_` and the space in `my_code v2`, which gives the series `my-code-v2`.
+_NOT_IN_NAME = re.compile(r"[^A-Za-z0-9.]+")
+_LONGEST_STEM = 60
+
+
+class SeriesRecord(TypedDict):
+    """`series.json`"""
+
+    format_version: int
+    sources: list[str]
 
 
 class ChampionRecord(TypedDict):
@@ -36,70 +48,88 @@ class Series:
         return self.workspace.series_path(self.name)
 
     def sources(self) -> set[str]:
-        record = self.path / "series.json"
-        return set(read_record(record)["sources"]) if record.exists() else set()
+        """The identity of every source that has joined it."""
+        path = self.path / _SERIES_RECORD
+        return set(read_checked(path, SeriesRecord)["sources"]) if path.exists() else set()
 
     def record(self) -> ChampionRecord:
-        empty: ChampionRecord = {"format_version": FORMAT_VERSION, "champions": [], "decisions": {}}
-        return read_record(self.path / "champion.json") if (self.path / "champion.json").exists() else empty
+        path = self.path / _CHAMPION_RECORD
+        if not path.exists():
+            return {"format_version": FORMAT_VERSION, "champions": [], "decisions": {}}
+        return read_checked(path, ChampionRecord)
 
     def save(self, record: ChampionRecord) -> None:
-        remove_leftovers(self.path, "champion.json")
-        write_record(self.path / "champion.json", record)
+        """The caller holds the lock on the series' champion."""
+        write_record(self.path / _CHAMPION_RECORD, record, only_writer=True)
 
     def champion(self) -> Run | None:
         champions = self.record()["champions"]
         return Run(self.workspace, champions[-1]) if champions else None
 
 
+def _all_series(workspace: Workspace) -> list[Series]:
+    return [Series(workspace, name) for name in workspace.series_names()]
+
+
 def _new_name(workspace: Workspace, source: str) -> str:
-    stem = re.sub(r"[^A-Za-z0-9.]+", "-", PurePosixPath(source).name).strip(".-")[:60] or "corpus"
+    """The source's own name, with a number if a series has that already."""
+    stem = _NOT_IN_NAME.sub("-", PurePosixPath(source).name).strip(".-")[:_LONGEST_STEM] or "corpus"
     taken = {name.lower() for name in workspace.series_names()}
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(name for name in names if name.lower() not in taken)
+    name = stem
+    number = 1
+    while name.lower() in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+def _name_for(workspace: Workspace, identities: Sequence[str]) -> str:
+    sharing = [series.name for series in _all_series(workspace) if series.sources().intersection(identities)]
+    if len(sharing) > 1:
+        raise SheError(f"These sources belong to the series {' and '.join(sharing)}. Choose one with --name.")
+    return sharing[0] if sharing else _new_name(workspace, identities[0])
 
 
 def join_series(workspace: Workspace, identities: Sequence[str], name: str | None) -> Series:
     """The named series, else the one that shares a source, else a new one."""
     with workspace.lock("series"):
-        if name is None:
-            sharing = [each for each in workspace.series_names() if Series(workspace, each).sources() & {*identities}]
-            if len(sharing) > 1:
-                raise SheError(f"These sources belong to the series {' and '.join(sharing)}. Choose one with --name.")
-            name = sharing[0] if sharing else _new_name(workspace, identities[0])
-        series = Series(workspace, name)
-        sources = sorted(series.sources() | {*identities})
-        # A new folder without its record would hold the name, and no source would ever join it.
-        with nullcontext(series.path) if series.path.exists() else atomic_folder(series.path) as folder:
-            remove_leftovers(folder, "series.json")
-            write_record(folder / "series.json", {"format_version": FORMAT_VERSION, "sources": sources})
+        series = Series(workspace, _name_for(workspace, identities) if name is None else name)
+        record = SeriesRecord(format_version=FORMAT_VERSION, sources=sorted(series.sources().union(identities)))
+        if series.path.exists():
+            write_record(series.path / _SERIES_RECORD, record, only_writer=True)
+        else:
+            # Create the folder and its record together, or a kill leaves an empty series that blocks this name.
+            with atomic_folder(series.path) as folder:
+                write_record(folder / _SERIES_RECORD, record)
     return series
 
 
 def only_series(workspace: Workspace, name: str | None) -> Series:
     """The named series, or the only one that has a champion."""
-    names = [each for each in workspace.series_names() if name in (None, each) and Series(workspace, each).champion()]
-    if not names:
-        fix = (
-            "`she evaluate` makes a series' first run its champion." if workspace.runs(name) else "Run `she run` first."
-        )
-        raise SheError(f"{name or workspace.path} has no champion yet. {fix}")
-    if len(names) > 1:
-        raise SheError(f"The series {', '.join(names)} each have a champion. Choose one with --name.")
-    return Series(workspace, names[0])
+    candidates = [series for series in _all_series(workspace) if name in (None, series.name) and series.champion()]
+    if len(candidates) > 1:
+        names = ", ".join(series.name for series in candidates)
+        raise SheError(f"The series {names} each have a champion. Choose one with --name.")
+    if candidates:
+        return candidates[0]
+    fix = "`she evaluate` makes a series' first run its champion." if workspace.runs(name) else "Run `she run` first."
+    raise SheError(f"{name or workspace.path} has no champion yet. {fix}")
 
 
-def find_run(workspace: Workspace, reference: str, series: str | None = None) -> Run:
-    """`reference` is an id, `latest` or `champion`."""
-    if reference == "champion":
+def find_run(workspace: Workspace, id_or_alias: str, series: str | None = None) -> Run:
+    """The run with that id, or the `latest` trained one, or the `champion`."""
+    if id_or_alias == "champion":
         champion = only_series(workspace, series).champion()
         assert champion is not None
         return champion
     runs = workspace.runs(series)
-    matches = [run for run in runs if (run.is_trained if reference == "latest" else run.id == reference)]
+    if id_or_alias == "latest":
+        wanted = "trained run"
+        matches = [run for run in runs if run.is_trained]
+    else:
+        wanted = f"run {id_or_alias}"
+        matches = [run for run in runs if run.id == id_or_alias]
     if not matches:
         hint = "`she runs` lists them." if runs else "Make one with `she run`, or with `she train DATASET`."
-        raise SheError(
-            f"{workspace.path} has no {'trained run' if reference == 'latest' else f'run {reference}'}. {hint}"
-        )
+        raise SheError(f"{workspace.path} has no {wanted}. {hint}")
     return matches[-1]

@@ -21,20 +21,21 @@ def _shell_path(path: Path, folder: Path) -> str:
 
 
 def how_to_repeat(run: Run) -> Repeat:
-    parent = run.record["parent"]
+    """The command and a note on it, or a note alone if the run cannot be repeated."""
+    parent = run.parent
     if run.dataset() is None:
         return Repeat("Its dataset was removed or replaced, so this run cannot be repeated exactly.", "")
-    if parent and not Run(run.workspace, parent).is_trained:
-        return Repeat(f"It began from run {parent}, which was removed, so it cannot be repeated exactly.", "")
+    if parent and not parent.is_trained:
+        return Repeat(f"It began from run {parent.id}, which was removed, so it cannot be repeated exactly.", "")
 
     folder = run.workspace.path.parent
     words = ["she train", _shell_path(run.dataset_path, folder)]
     if run.workspace.path.name != DEFAULT_WORKSPACE:
         words += ["--workspace", _shell_path(run.workspace.path, folder)]
-    words += ["--config", _shell_path(run.path / "config.toml", folder)]
+    words += ["--config", _shell_path(run.config_path, folder)]
     words += ["--steps", str(run.training()["planned_steps"])]
     if parent:
-        words += ["--from", parent]
+        words += ["--from", parent.id]
     elif run.settings.train.warm_start:  # There was no champion then.
         words += ["--set", "train.warm_start=false"]
     words.append("--evaluate")
