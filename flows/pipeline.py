@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -70,12 +71,24 @@ def _secrets_kept_from_children() -> Iterator[None]:
         os.environ.update(withheld)
 
 
+class _FlowLogHandler(APILogHandler):
+    """Prefect finds its run and its server in context variables, which Beam's threads do not inherit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._flow_context = copy_context()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if FlowRunContext.get():
+            super().emit(record)
+        else:
+            self._flow_context.run(super().emit, record)
+
+
 @contextmanager
 def _log_kept_on_server() -> Iterator[None]:
-    """Adds the handler that `PREFECT_LOGGING_EXTRA_LOGGERS=she` would. A worker reads that before it imports us."""
-    handler = APILogHandler()
-    # Prefect would warn of each record from a thread that is no part of a flow run.
-    handler.addFilter(lambda _: FlowRunContext.get() is not None)
+    """Does what `PREFECT_LOGGING_EXTRA_LOGGERS=she` would, which a worker reads before it has imported us."""
+    handler = _FlowLogHandler()
     if log.level == logging.NOTSET:
         log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -201,6 +201,12 @@ class Run:
     def predictions(self, folder: Path | None = None, columns: list[str] | None = None) -> pa.Table:
         return self.results(folder).predictions(columns)
 
+    def summaries(self) -> list[str]:
+        """What its model wrote for each of its own test rows."""
+        model = self.metrics()["model"]
+        summaries: list[str] = self.predictions(columns=[model])[model].to_pylist()
+        return summaries
+
     def save_decision(self, decision: Decision) -> None:
         """Keeps a copy of the series' decision on this run, which goes wherever the run is published."""
         if not self.promotion_path.exists():  # It is decided only once.

@@ -1,7 +1,7 @@
 """What a report says, whichever format says it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -20,11 +20,14 @@ _SPLIT_RULES = {
     "published": "The splits are the corpus's published ones.",
 }
 
+Tone = Literal["good", "mixed", "bad"]
 
-class Answer(NamedTuple):
+
+class Verdict(NamedTuple):
+    """One of the three questions that open a report, with its answer."""
+
     question: str
-    # good, mixed or bad
-    tone: str
+    tone: Tone
     headline: str
     details: list[str]
 
@@ -33,6 +36,12 @@ class Repeat(NamedTuple):
     note: str
     # Empty if the run cannot be repeated.
     command: str
+
+
+def _worst(tones: set[Tone]) -> Tone:
+    if "bad" in tones:
+        return "bad"
+    return "mixed" if "mixed" in tones else "good"
 
 
 @dataclass(frozen=True)
@@ -54,30 +63,40 @@ class Report:
     def model(self) -> str:
         return self.metrics["model"]
 
-    def _quality(self) -> Answer:
-        scores, details, verdicts = self.metrics["systems"][self.model], [], []
+    def _quality(self) -> Verdict:
+        details = []
+        tones: set[Tone] = set()
         for system, differences in self.metrics["differences"].items():
             gap = differences["rouge_l"]
-            verdicts.append(gap["difference"] > 0 if gap["p_value"] < _SIGNIFICANCE else None)
-            comparison = f"{abs(gap['difference']):.1f} ROUGE-L {'above' if gap['difference'] > 0 else 'below'}"
-            details.append(f"{comparison} “{system}”{', within noise' if verdicts[-1] is None else ''}.")
-        tone = "good" if all(verdicts) else "bad" if False in verdicts else "mixed"
-        return Answer("How good is it?", tone, f"{scores['rouge_l']:.1f} ROUGE-L, {scores['bleu']:.1f} BLEU", details)
+            is_above = gap["difference"] > 0
+            comparison = f"{abs(gap['difference']):.1f} ROUGE-L {'above' if is_above else 'below'} “{system}”"
+            if gap["p_value"] < _SIGNIFICANCE:
+                tones.add("good" if is_above else "bad")
+                details.append(f"{comparison}.")
+            else:
+                tones.add("mixed")
+                details.append(f"{comparison}, within noise.")
+        scores = self.metrics["systems"][self.model]
+        headline = f"{scores['rouge_l']:.1f} ROUGE-L, {scores['bleu']:.1f} BLEU"
+        return Verdict("How good is it?", _worst(tones), headline, details)
 
-    def _progress(self) -> Answer:
-        question, decision = "Is it better than the last?", self.decision
+    def _progress(self) -> Verdict:
+        question = "Is it better than the last?"
+        decision = self.decision
         if decision is None:
-            return Answer(question, "mixed", "Not compared", ["Only a run's own evaluation decides promotion."])
+            return Verdict(question, "mixed", "Not compared", ["Only a run's own evaluation decides promotion."])
         details = [decision["reason"]]
         if decision["compared_with"]:
             details.append(f"The champion then was {decision['compared_with']}.")
         if decision["outcome"] == "promoted" and decision["compared_with"] and not decision["rouge_l"]:
-            return Answer(question, "good", "The same model", details)
+            return Verdict(question, "good", "The same model", details)
         if decision["outcome"] == "promoted":
-            return Answer(question, "good", "Yes: promoted" if decision["compared_with"] else "First champion", details)
+            return Verdict(
+                question, "good", "Yes: promoted" if decision["compared_with"] else "First champion", details
+            )
         if decision["outcome"] == "held":
-            return Answer(question, "mixed", "Promotion held", details)
-        return Answer(question, "bad", "No: not promoted", details)
+            return Verdict(question, "mixed", "Promotion held", details)
+        return Verdict(question, "bad", "No: not promoted", details)
 
     @property
     def _checked_edited_copies(self) -> bool:
@@ -109,7 +128,7 @@ class Report:
             found = f"None has an {self.copy} in training."
         return found if self._checked_edited_copies else f"{found} Edited copies were not looked for."
 
-    def _trust(self) -> Answer:
+    def _trust(self) -> Verdict:
         metrics = self.metrics
         rows = metrics["rows"]
         low, high = metrics["intervals"][self.model]["rouge_l"]
@@ -122,51 +141,54 @@ class Report:
         ]
         question = "Can the number be trusted?"
         if own_data and metrics["split"] != "test":
-            return Answer(question, "bad", "No: these rows shaped the model", details)
+            return Verdict(question, "bad", "No: these rows shaped the model", details)
         if not metrics["rows_unseen"]:
-            return Answer(question, "bad", "No: the model has seen every row", details)
+            return Verdict(question, "bad", "No: the model has seen every row", details)
         if rows - metrics["rows_unseen"] > _MANY_SEEN * rows:
-            return Answer(question, "mixed", "Use the unseen rows", details)
+            return Verdict(question, "mixed", "Use the unseen rows", details)
         if rows < _FEW_ROWS:
-            return Answer(question, "mixed", "Only roughly: few rows", details)
+            return Verdict(question, "mixed", "Only roughly: few rows", details)
         if not self._checked_edited_copies:
-            return Answer(question, "mixed", "Not checked for edited copies", details)
+            return Verdict(question, "mixed", "Not checked for edited copies", details)
         resampled = metrics["resampled"]
         if resampled["clusters"] < _FEW_CLUSTERS:
-            return Answer(question, "mixed", f"Only roughly: {clusters_in_words(resampled)}", details)
+            return Verdict(question, "mixed", f"Only roughly: {clusters_in_words(resampled)}", details)
         if metrics["dataset"]["split_by"] == "repository" and resampled["unit"] != "repository":
-            return Answer(question, "mixed", "Only for this one repository", details)
-        return Answer(question, "good", f"Yes, to ±{(high - low) / 2:.1f}", details)
+            return Verdict(question, "mixed", "Only for this one repository", details)
+        return Verdict(question, "good", f"Yes, to ±{(high - low) / 2:.1f}", details)
 
-    def answers(self) -> list[Answer]:
+    def answers(self) -> list[Verdict]:
         return [self._quality(), self._progress(), self._trust()]
 
     def confidence_table(self) -> list[list[str]]:
         """With its header. It is empty if the confidence was not calibrated."""
-        rows = [
-            [
-                *(f"{kept['rows'] / self.metrics['rows']:.0%}", f"{kept['min_confidence']:.2f}"),
-                *(f"{kept['mean_confidence']:.0%}", f"{kept['right']:.0%}", f"{kept['rouge_l']:.1f}"),
+        if not self.metrics.get("by_confidence"):
+            return []
+        rows = [["Kept", "--min-confidence", "Expected right", "Right", "ROUGE-L"]]
+        for kept in self.metrics["by_confidence"]:
+            row = [
+                f"{kept['rows'] / self.metrics['rows']:.0%}",
+                f"{kept['min_confidence']:.2f}",
+                f"{kept['mean_confidence']:.0%}",
+                f"{kept['right']:.0%}",
+                f"{kept['rouge_l']:.1f}",
             ]
-            for kept in self.metrics.get("by_confidence", [])
-        ]
-        return rows and [["Kept", "--min-confidence", "Expected right", "Right", "ROUGE-L"], *rows]
+            rows.append(row)
+        return rows
 
     def costs(self) -> list[tuple[str, str, str]]:
-        timing, training = self.metrics["timing"], self.training
-        learning = f"{training['steps']:,} steps, {timing['train_examples_per_second']:,.0f} functions a second"
+        """Each stage, with its time and a note."""
+        timing = self.metrics["timing"]
+        learning = f"{self.training['steps']:,} steps, {timing['train_examples_per_second']:,.0f} functions a second"
+        searching = f"search wrote {timing['decode_words_per_second']:,.0f} words a second"
         return [
             ("Preprocess", clock(timing["preprocess"]) if timing["preprocess"] else "not timed", ""),
-            ("Train", clock(timing["train"]), f"{learning}; {training['hardware']}"),
-            (
-                "Evaluate",
-                clock(timing["evaluate"]),
-                f"search wrote {timing['decode_words_per_second']:,.0f} words a second",
-            ),
+            ("Train", clock(timing["train"]), f"{learning}; {self.training['hardware']}"),
+            ("Evaluate", clock(timing["evaluate"]), searching),
         ]
 
     def cut(self) -> Cut:
-        """Scores that don't record it tell it only for their own split."""
+        """The rows that are longer than the model reads. The first release's scores tell it only for their split."""
         if "cut" in self.metrics:
             return self.metrics["cut"]
         longer = int((self.predictions["node_count"].to_numpy() > self.max_nodes).sum())

@@ -1,3 +1,5 @@
+"""A report as Markdown, for a terminal, a pull request or a Prefect artifact."""
+
 import textwrap
 
 from flows.reports.contents import Report
@@ -12,12 +14,35 @@ def _scores(report: Report, systems: dict[str, Scores], intervals: dict[str, Int
         low, high = intervals[system][metric]
         return f"{systems[system][metric]:.2f} ({low:.1f} to {high:.1f})"
 
+    rows = []
+    for metric, label in report.metrics["labels"].items():
+        cells = [cell(system, metric) for system in systems]
+        rows.append([label, *cells])
+    return table(["Metric", *systems], rows)
+
+
+def _signatures(report: Report) -> str:
     labels = report.metrics["labels"]
-    return table(["Metric", *systems], [[labels[name], *(cell(each, name) for each in systems)] for name in labels])
+    rows = [[labels[metric], signature] for metric, signature in report.metrics["signatures"].items()]
+    return table(["Metric", "Signature"], rows)
+
+
+def _corpus(report: Report) -> str:
+    counts = report.metrics["dataset"]["counts"]
+    rows = [("read", counts["read"]), *counts["rejected"].items(), ("kept", counts["kept"])]
+    return table(["Functions", "Count"], rows)
+
+
+def _samples(report: Report) -> str:
+    """Predictions from evenly spaced rows."""
+    stride = max(1, len(report.predictions) // _SAMPLES)
+    samples = report.predictions[::stride][:_SAMPLES].to_pylist()
+    rows = [[sample["function"], sample["reference"], sample[report.model]] for sample in samples]
+    return table(["Function", "Reference", report.model], rows)
 
 
 def report_markdown(report: Report) -> str:
-    metrics, counts = report.metrics, report.metrics["dataset"]["counts"]
+    metrics = report.metrics
     sections = [f"# {text(report.record['series'])}: run {report.record['id']}"]
     for answer in report.answers():
         sections.append(f"**{answer.question}** {text(answer.headline)}. {text(' '.join(answer.details))}")
@@ -25,24 +50,19 @@ def report_markdown(report: Report) -> str:
     if 0 < metrics["rows_unseen"] < metrics["rows"]:
         unseen = _scores(report, metrics["systems_unseen"], metrics["intervals_unseen"])
         sections += [f"## The {metrics['rows_unseen']:,} unseen rows", unseen]
-    if confidence := report.confidence_table():
-        sections += ["## Keeping the most confident summaries", table(confidence[0], confidence[1:])]
-    samples = report.predictions[:: max(1, len(report.predictions) // _SAMPLES)][:_SAMPLES].to_pylist()
+    confidence_table = report.confidence_table()
+    if confidence_table:
+        header, *rows = confidence_table
+        sections += ["## Keeping the most confident summaries", table(header, rows)]
     sections += [
         f"Brackets hold 95% intervals. {report.resampling()}",
-        table(
-            ["Metric", "Signature"], [[metrics["labels"][name], each] for name, each in metrics["signatures"].items()]
-        ),
+        _signatures(report),
         "## Corpus",
-        table(
-            ["Functions", "Count"], [["read", counts["read"]], *counts["rejected"].items(), ["kept", counts["kept"]]]
-        ),
+        _corpus(report),
         "## Cost",
         table(["Stage", "Time", "Notes"], report.costs()),
         "## Sample predictions",
-        table(
-            ["Function", "Reference", report.model], [[r["function"], r["reference"], r[report.model]] for r in samples]
-        ),
+        _samples(report),
         "## Repeating the run",
         text(report.repeat.note),
     ]

@@ -19,6 +19,10 @@ from flows.describing.describer import Describer
 
 print(Describer.load("FOLDER").describe(source_text, "{language}"))
 ```"""
+_WITH_TRAINING_TEXT = (
+    "**This folder holds training text**: the summaries of training functions, and the words of their code."
+)
+_WITHOUT_TRAINING_TEXT = "This folder holds no training functions or summaries, only lists of their frequent words."
 _LIMITS = (
     "Summaries are short, and often vague or wrong. The confidence estimates the chance that one matches what its "
     "author wrote, on code like the training corpus. Read a comment before you adopt it. The weights can repeat "
@@ -47,6 +51,14 @@ def _front_matter(record: RunRecord, metrics: Metrics | None, languages: list[st
     return "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in fields.items()), "---"])
 
 
+def _scores_table(metrics: Metrics) -> str:
+    rows = []
+    for metric, label in metrics["labels"].items():
+        cells = [f"{scores[metric]:.2f}" for scores in metrics["systems"].values()]
+        rows.append([label, *cells])
+    return table([f"{metrics['rows']:,} test rows", *metrics["systems"]], rows)
+
+
 def model_card(
     record: RunRecord, training: TrainingRecord, metrics: Metrics | None, usage: "InferenceProfile", has_index: bool
 ) -> str:
@@ -67,21 +79,15 @@ def model_card(
     if usage.validation_rouge_l is not None:
         sections.append(f"ROUGE-L is {usage.validation_rouge_l:.1f} on {usage.validation_rows:,} validation rows.")
     if metrics:
-        systems = metrics["systems"]
-        rows = [
-            [label, *(f"{each[name]:.2f}" for each in systems.values())] for name, label in metrics["labels"].items()
-        ]
         sections += [
-            table([f"{metrics['rows']:,} test rows", *systems], rows),
+            _scores_table(metrics),
             "`name` is the function's name in words, and `nearest` the summary of the most similar training function.",
         ]
     else:
         sections.append("The model has not been scored on test rows in this form.")
     sections += [
         "## Training data",
-        "**This folder holds training text**: the summaries of training functions, and the words of their code."
-        if has_index
-        else "This folder holds no training functions or summaries, only lists of their frequent words.",
+        _WITH_TRAINING_TEXT if has_index else _WITHOUT_TRAINING_TEXT,
         table(["Source", "Revision"], [[each["source"], each["revision"] or ""] for each in dataset["sources"]]),
         "## Limits",
         _LIMITS,

@@ -7,12 +7,16 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from flows.reports.charts import line_chart
+from flows.reports.charts import Chart, line_chart
 from flows.reports.contents import Report
 from flows.reports.graph_drawing import to_svg
+from schemas.arithmetic import ceil_div
+from schemas.runs import CurvePoint, Metrics
 
 MAX_PREDICTIONS = 1000
 _MAX_CODE_CHARACTERS = 1500
+# The lines of a series' chart, with their columns in the history.
+_TREND_COLUMNS = {"model": "rouge_l", "name": "rouge_l_name", "nearest": "rouge_l_nearest"}
 
 templates = Environment(
     loader=PackageLoader("flows.reports"),
@@ -25,46 +29,71 @@ templates.filters["count"] = "{:,}".format
 templates.filters["score"] = lambda score: "" if score is None else f"{score:.1f}"
 
 
+def _loss_chart(curve: list[CurvePoint]) -> Chart | None:
+    return line_chart({"loss": [(point["step"], point["loss"]) for point in curve]})
+
+
+def _bleu_chart(curve: list[CurvePoint]) -> Chart | None:
+    validations = [(point["step"], point["valid_bleu"]) for point in curve if point["valid_bleu"] is not None]
+    return line_chart({"BLEU": validations})
+
+
+def _length_chart(metrics: Metrics) -> Chart | None:
+    lines = {}
+    for system in metrics["systems"]:
+        scores = [subset["systems"][system]["rouge_l"] for subset in metrics["by_length"].values()]
+        lines[system] = list(enumerate(scores))
+    return line_chart(lines, x_labels=list(metrics["by_length"]))
+
+
+def _confidence_chart(metrics: Metrics) -> Chart | None:
+    rouge_l = []
+    right = []
+    for kept in metrics.get("by_confidence", []):
+        percent_kept = 100 * kept["rows"] / metrics["rows"]
+        rouge_l.append((percent_kept, kept["rouge_l"]))
+        right.append((percent_kept, 100 * kept["right"]))
+    return line_chart({"ROUGE-L": rouge_l, "% right": right})
+
+
+def _policy_hash(script: str) -> str:
+    """What the page's content security policy knows the script by."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
 def report_page(report: Report) -> str:
-    metrics, curve = report.metrics, report.training["curve"]
+    """It lists at most `MAX_PREDICTIONS` rows, evenly spaced in the order of their ids."""
     script = templates.get_template("search.js.jinja").render()
-    by_length = list(metrics["by_length"].values())
-    by_confidence = metrics.get("by_confidence", [])
-    every = -(-len(report.predictions) // MAX_PREDICTIONS)
+    stride = ceil_div(len(report.predictions), MAX_PREDICTIONS)
     return templates.get_template("report.jinja").render(
         report=report,
-        metrics=metrics,
-        loss_chart=line_chart({"loss": [(point["step"], point["loss"]) for point in curve]}),
-        bleu_chart=line_chart({"BLEU": [(p["step"], p["valid_bleu"]) for p in curve if p["valid_bleu"] is not None]}),
-        length_chart=line_chart(
-            {s: [(x, part["systems"][s]["rouge_l"]) for x, part in enumerate(by_length)] for s in metrics["systems"]},
-            list(metrics["by_length"]),
-        ),
-        confidence_chart=line_chart(
-            {
-                "ROUGE-L": [(100 * kept["rows"] / metrics["rows"], kept["rouge_l"]) for kept in by_confidence],
-                "% right": [(100 * kept["rows"] / metrics["rows"], 100 * kept["right"]) for kept in by_confidence],
-            }
-        ),
+        metrics=report.metrics,
+        loss_chart=_loss_chart(report.training["curve"]),
+        bleu_chart=_bleu_chart(report.training["curve"]),
+        length_chart=_length_chart(report.metrics),
+        confidence_chart=_confidence_chart(report.metrics),
         confidence_table=report.confidence_table(),
-        predictions=report.predictions.sort_by("id")[::every].to_pylist(),
+        predictions=report.predictions.sort_by("id")[::stride].to_pylist(),
         code_limit=_MAX_CODE_CHARACTERS,
-        graph_svg=report.graph and to_svg(report.graph),
+        graph_svg=to_svg(report.graph) if report.graph else None,
         script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=_policy_hash(script),
     )
 
 
+def _trend_chart(runs: Sequence[dict[str, Any]]) -> Chart | None:
+    lines = {}
+    for line, column in _TREND_COLUMNS.items():
+        lines[line] = [(place, run[column]) for place, run in enumerate(runs) if run[column] is not None]
+    days = {run["created"].date() for run in runs}
+    date_format = "%H:%M" if len(days) == 1 else "%d %b"
+    return line_chart(lines, x_labels=[run["created"].strftime(date_format) for run in runs])
+
+
 def index_page(history: Sequence[dict[str, Any]]) -> str:
-    series = []
+    """The page of a whole workspace, from the rows of its history."""
+    all_series = []
     for name in sorted({run["series"] for run in history}):
         runs = [run for run in history if run["series"] == name]
-        columns = {"model": "rouge_l", "name": "rouge_l_name", "nearest": "rouge_l_nearest"}
-        lines = {
-            line: [(x, run[column]) for x, run in enumerate(runs) if run[column] is not None]
-            for line, column in columns.items()
-        }
-        same_day = len({run["created"].date() for run in runs}) == 1
-        dates = [run["created"].strftime("%H:%M" if same_day else "%d %b") for run in runs]
-        series.append({"name": name, "runs": runs, "chart": line_chart(lines, dates)})
-    return templates.get_template("index.jinja").render(all_series=series, script_hash=None)
+        all_series.append({"name": name, "runs": runs, "chart": _trend_chart(runs)})
+    return templates.get_template("index.jinja").render(all_series=all_series, script_hash=None)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from schemas.io import markdown
 
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+# The `%` and the `_` in `95% of get_name`.
+_LATEX_SIGN = re.compile(r"[\\~^<>|&%$#_{}\[*]")
 
 
 class Table(NamedTuple):
@@ -20,27 +22,38 @@ def to_markdown(title: str, table: Table) -> str:
     return f"# {title}\n\n{markdown.table(table.header, table.cells)}\n\n{markdown.text(table.note)}\n"
 
 
+def _escaped_sign(match: re.Match[str]) -> str:
+    sign = match[0]
+    if sign in _LATEX_WORDS:
+        return rf"\text{_LATEX_WORDS[sign]}{{}}"
+    if sign in "[*":  # At the start of a row, these would belong to the line break before it.
+        return f"{{{sign}}}"
+    return f"\\{sign}"
+
+
 def _latex(text: str) -> str:
-    """A bracket or a star that begins a row would belong to the line break before it."""
+    return _LATEX_SIGN.sub(_escaped_sign, " ".join(text.split()))
 
-    def escaped(match: re.Match[str]) -> str:
-        sign = match[0]
-        return (
-            f"\\text{_LATEX_WORDS[sign]}{{}}"
-            if sign in _LATEX_WORDS
-            else f"{{{sign}}}"
-            if sign in "[*"
-            else f"\\{sign}"
-        )
 
-    return re.sub(r"[\\~^<>|&%$#_{}\[*]", escaped, " ".join(text.split()))
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(_latex(cell) for cell in cells) + r" \\"
 
 
 def to_latex(title: str, table: Table) -> str:
-    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.cells))
+    caption = _latex(f"{title}. {table.note}")
+    alignments = "l" * len(table.header)
+    rows = [_latex_row(cells) for cells in table.cells]
     lines = [
-        *(r"\begin{table}", r"\centering\small", rf"\caption{{{_latex(f'{title}. {table.note}')}}}"),
-        *(rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", header, r"\hline", *rows, r"\hline"),
-        *(r"\end{tabular}", r"\end{table}"),
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\hline",
+        _latex_row(table.header),
+        r"\hline",
+        *rows,
+        r"\hline",
+        r"\end{tabular}",
+        r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

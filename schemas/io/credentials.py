@@ -46,6 +46,7 @@ def hide(url: str) -> str:
 
 
 def reveal(public: str) -> str:
+    """The whole URL that `hide` was given, or `public` itself if nothing was hidden."""
     return _private_urls.get(public, public)
 
 

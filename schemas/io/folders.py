@@ -14,7 +14,8 @@ _URL = re.compile(r"(?:\w+::)*(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+):(?:/|$)")
 
 def local_folder(path: str | Path, option: str) -> Path:
     """The absolute path that was given for `option`. A URL is refused, since it would pass for a relative path."""
-    if url := _URL.match(str(path)):
+    url = _URL.match(str(path))
+    if url:
         raise SheError(f"{option} takes a folder, not a URL ({url['scheme']}://). Name one on a disk or a mount.")
     return Path(path).expanduser().resolve()
 
@@ -53,7 +54,9 @@ def claim_folder(path: Path) -> None:
     """Makes a new or empty folder its owner's alone, unless it is shared."""
     if not path.exists():
         make_private_folder(path)
-    elif (mode := _private_mode(path)) != path.stat().st_mode:
+        return
+    mode = _private_mode(path)
+    if mode != path.stat().st_mode:
         _set_mode(path, mode)
 
 

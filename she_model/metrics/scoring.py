@@ -34,6 +34,7 @@ _SMALLEST_P_VALUE = 0.001
 
 
 def available_metrics() -> list[str]:
+    """All of them, or all but Meteor 1.5 where its jar cannot run."""
     return WITHOUT_JAR if meteor_jar.why_unavailable() else list(METRICS)
 
 
@@ -80,10 +81,15 @@ class Scored:
     clusters: NDArray[np.int64] | None = None
 
     def on(self, rows: NDArray[np.bool_]) -> "Scored":
-        statistics = {name: values[rows] for name, values in self.statistics.items() if rows.any()}
-        return Scored(statistics, None if self.clusters is None else self.clusters[rows])
+        """The same for only these rows. With none, it has no metric."""
+        if not rows.any():
+            return Scored({})
+        statistics = {name: values[rows] for name, values in self.statistics.items()}
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Scored(statistics, clusters)
 
     def scores(self) -> dict[str, float]:
+        """By metric, from 0 to 100."""
         return {name: 100 * float(METRICS[name].finish(values.sum(0))) for name, values in self.statistics.items()}
 
     @cached_property
@@ -95,7 +101,10 @@ class Scored:
             _, cluster_of_row, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
             sums = np.zeros((len(sizes), values.shape[1]))
             np.add.at(sums, cluster_of_row, values)
-            replicates = 100 * METRICS[name].finish(values.sum(0) - sums) if len(sizes) > 1 else np.zeros(0)
+            replicates: Floats = np.zeros(0)
+            if len(sizes) > 1:
+                sums_without_each_cluster = values.sum(0) - sums
+                replicates = 100 * METRICS[name].finish(sums_without_each_cluster)
             estimates[name] = _Estimate(score, replicates, _degrees_of_freedom(sizes))
         return estimates
 
@@ -126,13 +135,18 @@ def score_systems(
     """All systems go through each metric together, since the jar takes seconds to start. It works beside the others."""
     predictions = [prediction for system in systems.values() for prediction in system]
 
-    def statistics(name: str) -> list[Floats]:
-        return np.split(METRICS[name].statistics(predictions, list(references) * len(systems)), len(systems))
+    repeated_references = list(references) * len(systems)
+
+    def statistics_by_system(metric: str) -> list[Floats]:
+        return np.split(METRICS[metric].statistics(predictions, repeated_references), len(systems))
 
     with ThreadPoolExecutor(1) as pool:
-        in_java = {name: pool.submit(statistics, name) for name in metrics if name not in WITHOUT_JAR}
-        apart = {name: statistics(name) for name in metrics if name not in in_java}
-        apart |= {name: result.result() for name, result in in_java.items()}
-    return {
-        system: Scored({name: apart[name][index] for name in apart}, clusters) for index, system in enumerate(systems)
-    }
+        in_java = {metric: pool.submit(statistics_by_system, metric) for metric in metrics if metric not in WITHOUT_JAR}
+        by_metric = {metric: statistics_by_system(metric) for metric in metrics if metric not in in_java}
+        for metric, future in in_java.items():
+            by_metric[metric] = future.result()
+    scored = {}
+    for index, system in enumerate(systems):
+        statistics = {metric: by_system[index] for metric, by_system in by_metric.items()}
+        scored[system] = Scored(statistics, clusters)
+    return scored

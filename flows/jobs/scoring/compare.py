@@ -1,9 +1,11 @@
+"""Paired tests between runs, from their stored predictions."""
+
 from collections.abc import Sequence
 from typing import TypedDict
 
 import pyarrow as pa
 
-from flows.jobs.scoring.clusters import clusters_of
+from flows.jobs.scoring.clusters import Clusters, clusters_of
 from flows.jobs.workspace import Run
 from schemas.errors import SheError
 from schemas.runs import Difference, Resampled, Scores
@@ -19,25 +21,31 @@ class Comparison(TypedDict):
     differences: dict[str, dict[str, Difference]]
 
 
+def _clusters(runs: Sequence[Run], row_ids: list[str]) -> Clusters:
+    """Repositories if any of the runs was split by repository, and otherwise files."""
+    origins = {row["id"]: row for row in runs[0].predictions(columns=["id", "repo", "path"]).to_pylist()}
+    is_by_repository = any(run.record["dataset"]["split_by"] == "repository" for run in runs)
+    rows = pa.Table.from_pylist([origins[row_id] for row_id in row_ids])
+    return clusters_of(rows, "repository" if is_by_repository else "file")
+
+
 def compare(runs: Sequence[Run]) -> Comparison:
     """Each run against the first, on the test rows that all of them share."""
     if len({run.id for run in runs}) < 2:
         raise SheError("Name at least two different runs to compare. `she runs` lists them.")
-    predictions: dict[str, dict[str, str]] = {}
+    summaries: dict[str, dict[str, str]] = {}
     references: dict[str, str] = {}
     for run in runs:
-        model = run.metrics()["model"]
-        columns = run.predictions(columns=["id", "reference", model]).to_pydict()
-        predictions[run.id] = dict(zip(columns["id"], columns[model], strict=True))
+        summaries_in_order = run.summaries()
+        columns = run.predictions(columns=["id", "reference"]).to_pydict()
+        summaries[run.id] = dict(zip(columns["id"], summaries_in_order, strict=True))
         references.update(zip(columns["id"], columns["reference"], strict=True))
-    shared = sorted(set.intersection(*map(set, predictions.values())))
+    shared = sorted(row_id for row_id in references if all(row_id in by_row for by_row in summaries.values()))
     if not shared:
         raise SheError("These runs share no test row. Score them on one dataset with `she evaluate RUN --on DATASET`.")
-    systems = {run_id: [texts[row] for row in shared] for run_id, texts in predictions.items()}
-    places = {row["id"]: row for row in runs[0].predictions(columns=["id", "repo", "path"]).to_pylist()}
-    split_by = "repository" if any(run.record["dataset"]["split_by"] == "repository" for run in runs) else "file"
-    clusters = clusters_of(pa.Table.from_pylist([places[row] for row in shared]), split_by)
-    scored = score_systems(systems, [references[row] for row in shared], WITHOUT_JAR, clusters.of_row)
+    systems = {run_id: [by_row[row_id] for row_id in shared] for run_id, by_row in summaries.items()}
+    clusters = _clusters(runs, shared)
+    scored = score_systems(systems, [references[row_id] for row_id in shared], WITHOUT_JAR, clusters.of_row)
     baseline = runs[0].id
     return {
         "rows": len(shared),

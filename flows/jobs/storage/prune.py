@@ -1,29 +1,41 @@
+"""Removes old runs, and the datasets that only they used."""
+
 from pathlib import Path
 
 from flows.jobs.storage.series import Series
-from flows.jobs.workspace import Workspace
+from flows.jobs.workspace import Run, Workspace
 from pipelines.preprocess import clear_caches
 from schemas.errors import SheError
 from schemas.io.files import remove_folder
 
 
-def _prune_series(series: Series, keep: int) -> list[Path]:
-    workspace, champion = series.workspace, series.champion()
-    runs = workspace.runs(series.name)
+def _ids_to_keep(series: Series, runs: list[Run], keep: int) -> set[str]:
     trained = [run for run in runs if run.is_trained]
-    kept = {run.id for run in trained[max(0, len(trained) - keep) :]} | ({champion.id} if champion else set())
+    newest = trained[-keep:] if keep > 0 else []
+    kept = {run.id for run in newest}
+    champion = series.champion()
+    if champion:
+        kept.add(champion.id)
     # An unfinished run that is newer than all finished ones can still be resumed, and needs its parent for that.
     resumable = runs[runs.index(trained[-1]) + 1 :] if trained else runs
     for run in runs:
-        if run in resumable or workspace.is_locked(f"run-{run.id}"):
-            kept |= {run.id, run.record["parent"] or run.id}
-    needed = {run.dataset_path for run in runs if run.id in kept}
-    doomed = [run.path for run in runs if run.id not in kept]
-    doomed += sorted(set(series.path.glob("datasets/[!.]*")) - needed)
-    for folder in doomed:
+        if run in resumable or run.is_locked:
+            kept.add(run.id)
+            if run.parent:
+                kept.add(run.parent.id)
+    return kept
+
+
+def _prune_series(series: Series, keep: int) -> list[Path]:
+    runs = series.workspace.runs(series.name)
+    kept = _ids_to_keep(series, runs, keep)
+    needed_datasets = {run.dataset_path for run in runs if run.id in kept}
+    unneeded = [run.path for run in runs if run.id not in kept]
+    unneeded += sorted(set(series.path.glob("datasets/[!.]*")) - needed_datasets)
+    for folder in unneeded:
         remove_folder(folder)
     clear_caches(series.path)
-    return doomed
+    return unneeded
 
 
 def prune(workspace: Workspace, keep: int, series: str | None = None) -> list[Path]:
