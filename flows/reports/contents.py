@@ -91,9 +91,8 @@ class Report:
         if decision["outcome"] == "promoted" and decision["compared_with"] and not decision["rouge_l"]:
             return Verdict(question, "good", "The same model", details)
         if decision["outcome"] == "promoted":
-            return Verdict(
-                question, "good", "Yes: promoted" if decision["compared_with"] else "First champion", details
-            )
+            headline = "Yes: promoted" if decision["compared_with"] else "First champion"
+            return Verdict(question, "good", headline, details)
         if decision["outcome"] == "held":
             return Verdict(question, "mixed", "Promotion held", details)
         return Verdict(question, "bad", "No: not promoted", details)

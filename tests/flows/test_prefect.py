@@ -107,6 +107,13 @@ def test_a_download_is_retried_and_its_credentials_reach_no_record(home, tmp_pat
     done = she("run", url, "--steps=2", f"--publish={tmp_path / 'published'}", *TINY_ARGUMENTS, cwd=home)
     assert Flaky.failures < 0
     assert len(list(tmp_path.glob("published/*/report.html"))) == 1
+    with sqlite3.connect(home / "she-workspace/prefect/prefect.db") as database:
+        attempts = dict(database.execute("select name, run_count from task_run"))
+        logged = dict(
+            database.execute("select message, task_run.name from log join task_run on task_run.id = task_run_id")
+        )
+    assert attempts == {"preprocess": 2, "train": 1, "evaluate": 1, "report": 1, "publish": 1}
+    assert logged[f"Published to {next(tmp_path.glob('published/*'))}."] == "publish"
     assert "s3cret" not in done.stdout + done.stderr
     assert not [
         file

@@ -87,6 +87,31 @@ def test_the_command_abbreviates_the_home_folder(run, tmp_path_factory, monkeypa
     assert printed_command(Run(run.workspace, run.id)).startswith("she train ~/'my data' --workspace 'our runs' ")
 
 
+def test_a_report_changes_nothing_but_reports(run):
+    run.checkpoint_path.touch()
+    run.promotion_path.unlink()
+    report(run)
+    assert run.checkpoint_path.exists()
+    assert not run.promotion_path.exists()
+
+
+def test_the_graph_is_the_shards_and_a_new_edge_type_is_drawn(run):
+    manifest = run.dataset().manifest
+    manifest["edge_types"] = ["default", "DataFlow", "SameToken"]
+    (run.dataset_path / "manifest.json").write_text(json.dumps(manifest))
+    row = min(rows_of(run.dataset(), "test"), key=lambda row: abs(row["node_count"] - 24))
+    drawing = report(run).read_text().partition('id="graph"')[2].partition("</svg>")[0]
+    assert drawing.count("<rect") == row["node_count"]
+    assert drawing.count("#7a4fb5") == row["edge_type"].count(1) > 0
+
+
+def test_a_report_does_without_the_graph_of_a_damaged_shard(run, caplog):
+    for shard in run.dataset().shards("test"):
+        shard.write_bytes(b"")
+    assert 'id="graph"' not in report(run).read_text()
+    assert "The report shows no graph" in caplog.text
+
+
 def test_the_cut_is_the_models_own(run):
     page = (run.path / "report.html").read_text()
     assert "Cut at 10 nodes" in page

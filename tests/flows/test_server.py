@@ -81,7 +81,7 @@ def test_a_running_server_without_a_password_is_not_joined(tmp_path):
 
 def test_the_doctor_names_the_variable_for_a_wrong_password(server):
     variables = os.environ | server.variables | {"PREFECT_API_AUTH_STRING": "she:wrong"}
-    check = [sys.executable, "-c", "from flows import doctor; doctor._server()"]
+    check = [sys.executable, "-c", "from flows.cli import doctor; doctor._server()"]
     errors = subprocess.run(check, env=variables, capture_output=True, text=True).stderr
     assert re.search("SheError: .* Set PREFECT_API_AUTH_STRING", errors)
     assert "she:wrong" not in errors
@@ -148,6 +148,9 @@ def test_one_scheduled_run_waits_and_only_its_download_gets_the_credentials(serv
         with workspace.lock("flow-src"):  # It holds up the first run.
             wait_for(has_cancelled_all_but_one)
         wait_for(lambda: list(workspace.path.glob("runs/*/report.html")))
+        keys = {"she-scores-src", "she-report-src"}
+        keys |= {f"{key}-{workspace.key()}" for key in keys}
+        wait_for(lambda: keys <= {artifact.key for artifact in client.read_artifacts()})
     assert "at capacity" not in log.read_text()
     assert "PREFECT__FLOW_RUN_ID" in (tmp_path / "java.env").read_text()
     for file in [*tmp_path.rglob("*"), *server.folder.glob("*")]:
