@@ -81,6 +81,8 @@ class Manifest(TypedDict):
     series: str
     settings: dict[str, Any]
     sources: list[SourceRecord]
+    # The SPDX expression of each repository that has rows here and states a licence.
+    licences: NotRequired[dict[str, str]]
     split_by: str
     node_types: list[str]
     edge_types: list[str]
