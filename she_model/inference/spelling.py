@@ -4,26 +4,29 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from schemas.words import UNSPACED, split_words
+from schemas.words import UNSPACED, UNSPACED_LETTERS, split_words
 
 _MIN_USES = 5
 _MAX_SPELLINGS = 20_000
 _LONGEST_LOOP = 12
-# `read_file` and `42` in `read_file(42)`.
-_WORD = re.compile(r"\w+")
+# `read_file` and `42` in `read_file(42)`, and each of `读`, `取` and `JSON` in `读取JSON`.
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")
 # `文` or `。`: a character of a script without spaces, or of its full-width punctuation.
 _UNSPACED_CHARACTER = re.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# `ก`: Thai and its neighbours have neither spaces between words nor a full stop.
+_UNSPACED_LETTER = re.compile(f"[{UNSPACED_LETTERS}]")
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "（": "）", "【": "】", "《": "》", "「": "」", "“": "”"}
 _QUOTES = frozenset("\"'`")
 # Follows a quote that opens, until the spaces have been set.
 _OPENS = "\0"
-_CLINGS_LEFT = frozenset(".,;:!?)]}%")
+_CLINGS_LEFT = frozenset(".,;:!?)]}%”，。、；：！？।؟")
 _CLINGS_RIGHT = frozenset("@#$\\~")
 _OPERATORS = frozenset("<>=!+-*/&|:.")
 _WORD_JOINERS = frozenset("-/")
 # What follows the apostrophe in `it's` or `we'll`.
 _CONTRACTIONS = frozenset(["s", "t", "re", "ve", "ll", "d", "m"])
-_STOPS = frozenset(".!?。！？")
+_STOPS = frozenset(".!?。！？।؟")
+_PAUSES = frozenset(",;，、；：")
 _ABBREVIATIONS = ("e.g.", "i.e.", "etc.", "vs.")
 _LONGEST_ABBREVIATION_TOKENS = 4
 
@@ -44,6 +47,13 @@ def _is_unspaced(text: str) -> bool:
     return _UNSPACED_CHARACTER.match(text) is not None
 
 
+def _is_chinese_or_japanese(tokens: Sequence[str]) -> bool:
+    """Such a sentence may hold names in Latin letters, and an English one may quote a few characters."""
+    words = [token for token in tokens if token[0].isalpha()]
+    unspaced = [word for word in words if _is_unspaced(word)]
+    return bool(unspaced) and 2 * len(unspaced) >= len(words)
+
+
 def _is_compound(name: str) -> bool:
     return len(split_words(name)) > 1
 
@@ -53,8 +63,11 @@ def _token_after(tokens: Sequence[str], index: int) -> str:
     return tokens[index + 1] if index + 1 < len(tokens) else ""
 
 
-def _has_spaced_word(tokens: list[str]) -> bool:
-    return any(token[0].isalpha() and not _is_unspaced(token) for token in tokens)
+def _is_phrase(tokens: list[str]) -> bool:
+    """One Chinese character is none, since words such as 慢慢 double theirs."""
+    if len(tokens) == 1 and (_is_unspaced(tokens[0]) or _UNSPACED_LETTER.match(tokens[0])):
+        return False
+    return any(token[0].isalpha() for token in tokens)
 
 
 def _without_loops(tokens: list[str]) -> list[str]:
@@ -65,7 +78,7 @@ def _without_loops(tokens: list[str]) -> list[str]:
         for size in range(1, min(_LONGEST_LOOP, len(kept) // 2) + 1):
             phrase = kept[-size:]
             phrase_before = kept[-2 * size : -size]
-            if phrase == phrase_before and _has_spaced_word(phrase):
+            if phrase == phrase_before and _is_phrase(phrase):
                 del kept[-size:]
                 break
     return kept
@@ -127,6 +140,11 @@ def _is_glued(tokens: Sequence[str], index: int, code: str) -> bool:
     before = tokens[index - 1]
     token = tokens[index]
     after = _token_after(tokens, index)
+    if _UNSPACED_LETTER.match(before) and _UNSPACED_LETTER.match(token):
+        return True
+    # Most authors set no space between Chinese and a name either.
+    if _is_unspaced(before[-1]) or _is_unspaced(token):
+        return True
     if token in _CLINGS_LEFT and (token, after) != ("!", "="):
         return True
     follows_opening = before in _CLOSERS or before.endswith(_OPENS)
@@ -144,9 +162,7 @@ def _is_glued(tokens: Sequence[str], index: int, code: str) -> bool:
         return not is_minus_sign
     if before == "-" and token[0].isdigit():
         return True
-    if _joins_words(tokens, index) or _joins_words(tokens, index - 1):
-        return True
-    return _is_unspaced(before[-1]) and _is_unspaced(token)
+    return _joins_words(tokens, index) or _joins_words(tokens, index - 1)
 
 
 def _spellings_in_code(code: str, usual: Mapping[str, str]) -> dict[str, str]:
@@ -166,12 +182,12 @@ def _sentence_tokens(text: str) -> list[str]:
     tokens = _without_loops(_balanced(_without_loops(tokens)))
     while tokens and tokens[0] in _CLINGS_LEFT:
         del tokens[0]
-    while tokens and (tokens[-1] in _OPERATORS or tokens[-1] in ",;"):
+    while tokens and (tokens[-1] in _OPERATORS or tokens[-1] in _PAUSES):
         del tokens[-1]
     if not any(_WORD.match(token) for token in tokens):
         return []
-    if tokens[-1] not in _STOPS:
-        tokens.append("。" if _is_unspaced(tokens[-1][-1]) else ".")
+    if tokens[-1] not in _STOPS and not _UNSPACED_LETTER.match(tokens[-1]):
+        tokens.append("。" if _is_chinese_or_japanese(tokens) else ".")
     return tokens
 
 
@@ -180,12 +196,14 @@ def readable(text: str, code: str, usual: Mapping[str, str]) -> str:
     in_code = _spellings_in_code(code, usual)
     lower_code = code.lower()
     tokens = _sentence_tokens(text)
+    is_chinese_or_japanese = _is_chinese_or_japanese(tokens)
     pieces = []
     for index, token in enumerate(tokens):
         word = in_code.get(token) or usual.get(token, token)
         begins_sentence = index == 0 or _follows_sentence(tokens, index, lower_code)
-        # An identifier such as `readFile` keeps its case.
-        if begins_sentence and not (token in in_code and _is_compound(word)):
+        # An identifier such as `readFile` keeps its case. In a script without capitals, so does any name in the code.
+        keeps_case = token in in_code and (is_chinese_or_japanese or _is_compound(word))
+        if begins_sentence and not keeps_case:
             word = word[0].upper() + word[1:]
         if index > 0 and not _is_glued(tokens, index, lower_code):
             pieces.append(" ")

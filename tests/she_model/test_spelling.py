@@ -23,6 +23,10 @@ USUAL = {word: word for word in ["the", "default", "list", "a", "of"]} | {"json"
         "Wrap HashMap(raw_line) in a list.",
         "Keep 50% of the list: no more.",
         "返回两数之和。",
+        "把JSON（或者None）写入HashMap。",
+        "raw_line转为“列表”，慢慢读取。",
+        "सूची लौटाता है।",
+        "ปิดไฟล์ที่เปิดอยู่",
     ],
 )
 def test_a_sentence_survives_tokenising(sentence):
@@ -36,12 +40,17 @@ def test_a_sentence_survives_tokenising(sentence):
         ("get a value ( or", "Get a value or."),
         (', get " a ) value :', "Get a value."),
         ("get the value , , .", "Get the value."),
+        ("读 取 读 取 文 件 （ 的 json ，", "读取文件的JSON。"),
         ("( ) .", ""),
         ("", ""),
     ],
 )
 def test_a_ragged_summary_is_tidied(tokens, sentence):
     assert readable(tokens, CODE, USUAL) == sentence
+
+
+def test_a_name_between_chinese_words_has_a_usual_spelling():
+    assert usual_spellings(["读取JSON文件"] * 5) == {"json": "JSON"}
 
 
 def test_any_tokens_give_a_sentence():
