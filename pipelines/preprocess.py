@@ -13,6 +13,8 @@ from pathlib import Path
 from pipelines.dataset import assembly, staging
 from pipelines.dataset.card import dataset_card
 from pipelines.dataset.database import Database, load_entries, open_database
+from pipelines.dataset.filters import FILTER_REASONS, Filters
+from pipelines.dataset.licences import licences_of
 from pipelines.dataset.shards import write_shard
 from pipelines.dataset.splitting import duplicates, splits
 from pipelines.dataset.splitting.ledger import Ledger
@@ -75,7 +77,8 @@ def _stage_corpus(
     """Parses what is new. Returns the corpus, its sources, and the tables of keys that cover it."""
     shards = staging.staged_units(stage)
     staged = set().union(*shards.values())
-    corpus, contents = Corpus(), contents_of(sources, downloads, settings)
+    corpus = Corpus()
+    contents = contents_of(sources, downloads, settings)
     add_units(corpus, contents, scratch, staged)
     excluded = contents_of(settings.exclude_corpus, downloads, DataSettings(language=settings.language))
     add_units(corpus, excluded, scratch, staged, excluded=True)
@@ -94,7 +97,9 @@ def rejections_in_words(counts: Counts) -> str:
 def _require_rows(counts: Counts) -> None:
     if not counts["kept"]:
         reasons = rejections_in_words(counts) or "no function found"
-        raise SheError(f"No documented function is usable ({reasons}). Name other sources.")
+        was_filtered = not FILTER_REASONS.isdisjoint(counts["rejected"])
+        fix = "Loosen the filters, or name other sources." if was_filtered else "Name other sources."
+        raise SheError(f"No documented function is usable ({reasons}). {fix}")
 
 
 def _finished(folder: Path) -> Dataset | None:
@@ -110,14 +115,17 @@ def _finished(folder: Path) -> Dataset | None:
     return dataset
 
 
-def _decide(database: Database, ledger: Ledger) -> str:
-    """Defines `kept` and `rejections`. Returns the unit of splitting."""
+def _decide(database: Database, ledger: Ledger, filters: Filters) -> tuple[str, Counts]:
+    """Defines `kept` and `rejections`. Returns the unit of splitting, and the counts."""
     ledger.load(database)
+    filters.apply(database)
     duplicates.find_copies(database)
     split_by = splits.assign_splits(database)
     duplicates.drop_copies(database)
+    counts = assembly.count_rows(database)
+    _require_rows(counts)
     splits.record_splits(database, ledger, split_by)
-    return split_by
+    return split_by, counts
 
 
 def build_dataset(
@@ -132,6 +140,7 @@ def build_dataset(
 
     `earlier_datasets` are those of the series that lie elsewhere. They are read only when the keys have changed.
     """
+    filters = Filters(settings)
     ledger = Ledger(series)
     stage = series / "stage" / _parser_version()
     for stale in set((series / "stage").glob("*")) - {stage}:
@@ -146,20 +155,19 @@ def build_dataset(
         corpus, records, key_files = _stage_corpus(sources, settings, stage, scratch, series / "downloads", runner)
         with open_database(scratch / "keys.duckdb", runner.workers) as database:
             load_entries(database, corpus, key_files)
-            split_by = _decide(database, ledger)
-            counts = assembly.count_rows(database)
-            _require_rows(counts)
+            split_by, counts = _decide(database, ledger, filters)
+            licences = licences_of(database, corpus.units)
 
             public_settings = asdict(settings) | {"exclude_corpus": list(map(public_name, settings.exclude_corpus))}
             # A commit that changes nothing stored makes no new dataset.
             without_revisions = [{**record, "revision": None} for record in records]
             rows_digest = assembly.rows_digest(database)
-            whole_digest = digest(
-                rows_digest, assembly.remainder_digest(database), public_settings, without_revisions, split_by
-            )
+            remainder_digest = assembly.remainder_digest(database)
+            whole_digest = digest(rows_digest, remainder_digest, public_settings, without_revisions, split_by, licences)
             if destination is None:
                 destination = series / "datasets" / whole_digest
-                if dataset := _finished(destination):
+                dataset = _finished(destination)
+                if dataset:
                     return dataset
 
             with atomic_folder(destination, private=not destination.is_relative_to(series)) as folder:
@@ -175,6 +183,7 @@ def build_dataset(
                     "series": series.name,
                     "settings": public_settings,
                     "sources": records,
+                    "licences": licences,
                     "split_by": split_by,
                     "node_types": NODE_TYPES,
                     "edge_types": EDGE_TYPES,

@@ -20,3 +20,5 @@ class Record(NamedTuple):
     # Our own datasets know these two.
     class_name: str = ""
     holdout: bool = False
+    # Of its repository, as the table spells it.
+    licence: str = ""

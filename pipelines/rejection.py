@@ -44,6 +44,15 @@ class Reason(StrEnum):
     NO_FUNCTION = "no_function"
     OTHER_LANGUAGE = "other_language"
     NO_MATCHING_CODE = "no_matching_code"
+    # The filters that the settings turn on.
+    TEST = "test"
+    SPECIAL_METHOD = "special_method"
+    SHORT_SUMMARY = "short_summary"
+    LONG_SUMMARY = "long_summary"
+    SHORT_CODE = "short_code"
+    LONG_CODE = "long_code"
+    COMMENT_LANGUAGE = "comment_language"
+    REPOSITORY_LIMIT = "repository_limit"
     # Decided over the whole corpus.
     DUPLICATE = "duplicate"
     NEAR_DUPLICATE = "near_duplicate"

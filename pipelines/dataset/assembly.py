@@ -13,6 +13,7 @@ from pipelines.dataset.database import Database
 from pipelines.dataset.shards import SHARD_ROWS, ShardOrder
 from pipelines.parsing.duplicate_keys import KEY_VERSION
 from schemas.dataset import SPLITS, Counts, SplitRecord
+from schemas.errors import SheError
 from schemas.graph import EDGE_TYPES, MAX_NODES, NODE_TYPES
 from schemas.io.code_digest import code_digest
 from schemas.io.files import digest
@@ -24,9 +25,18 @@ _REJECTIONS_IN_ORDER = "rejections order by seq, repo, path"
 
 
 def count_rows(database: Database) -> Counts:
+    """`read` was counted where the functions were found. The job stops unless each is kept or rejected, once."""
+    ((found,),) = database.sql("select sum(found) from homes join units using (unit) where not excluded").fetchall()
+    ((skipped,),) = database.sql("select count(*) from skipped").fetchall()
+    read = (found or 0) + skipped
     rejected = dict(database.sql("select reason, count(*) as n from rejections group by all order by -n, 1").fetchall())
     ((kept,),) = database.sql("select count(*) from kept").fetchall()
-    return {"read": kept + sum(rejected.values()), "kept": kept, "rejected": rejected}
+    if read != kept + sum(rejected.values()):
+        raise SheError(
+            f"{read:,} functions were read, but {kept:,} were kept and {sum(rejected.values()):,} rejected. "
+            "This is a fault in SHE, so no dataset was written. Please report it."
+        )
+    return {"read": read, "kept": kept, "rejected": rejected}
 
 
 def order_shards(database: Database, plans: Path, stage: Path) -> list[ShardOrder]:
@@ -62,7 +72,8 @@ def rows_digest(database: Database) -> str:
 def remainder_digest(database: Database) -> str:
     """Covers every stored column that `rows_digest` does not, and the rejections."""
     rows = _digest_of(database, "line, duplicate, comment_key", _KEPT_IN_ORDER)
-    return digest(rows, _digest_of(database, "repo, path, line, name, reason", _REJECTIONS_IN_ORDER))
+    rejections = _digest_of(database, "repo, path, line, name, reason, comment, duplicate_of", _REJECTIONS_IN_ORDER)
+    return digest(rows, rejections)
 
 
 def write_rejections(database: Database, dataset: Path) -> None:
@@ -74,9 +85,14 @@ def write_rejections(database: Database, dataset: Path) -> None:
 
 
 def describe_split(database: Database, split: str, orders: list[ShardOrder]) -> SplitRecord:
+    """Its entry in the manifest, from the tallies that the writers of its shards left."""
     languages: Counter[str] = Counter()
-    sizes, edges, shards = [np.zeros(0, np.int32)], 0, {}
-    for order in (order for order in orders if order.target.parent.name == split):
+    sizes = [np.zeros(0, np.int32)]
+    edges = 0
+    shards = {}
+    for order in orders:
+        if order.target.parent.name != split:
+            continue
         tally = json.loads(order.tally.read_bytes())
         languages.update(tally["languages"])
         edges += tally["edges"]

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import find_language
-from pipelines.parsing.rows import read_record
+from pipelines.parsing.rows import read_table_row
 from pipelines.record import Record
 from pipelines.rejection import Reason, Rejected
 from pipelines.sources.contents import Contents
@@ -29,7 +29,7 @@ def _reasons_in(guard: Guard, records: list[Record]) -> set[str | None]:
     reasons: set[str | None] = set()
     for record in records:
         with suppress(Rejected), guard:
-            reasons.update(outcome.reason for outcome in read_record(record))
+            reasons.update(outcome.reason for outcome in read_table_row(record))
     return reasons
 
 

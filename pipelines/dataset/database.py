@@ -39,7 +39,10 @@ def open_database(file: Path, threads: int) -> Iterator[Database]:
 
 
 def load_entries(database: Database, corpus: Corpus, key_files: list[Path]) -> None:
-    """Defines `entries`, with each function or rejection and its place `seq` in the corpus, and `skipped`."""
+    """Defines `entries`, with each function or rejection and its place `seq` in the corpus, and `skipped`.
+
+    An entry also takes the reason that is later put into `filtered` for it. `homes` has what was found in each unit.
+    """
     units = {
         "unit": pa.array([unit.key for unit in corpus.units], pa.int64()),
         "position": pa.array(range(len(corpus.units)), pa.int64()),
@@ -61,8 +64,14 @@ def load_entries(database: Database, corpus: Corpus, key_files: list[Path]) -> N
         database.from_arrow(KEYS.empty_table()).create("keys")
     database.execute("""
         -- A job that was killed may have staged a unit twice.
-        create table homes as select unit, min(shard) as shard from keys where ordinal < 0 group by unit;
-        create view entries as
-            select keys.* replace (line + first_row as line), excluded, (position << 32) + ordinal as seq
+        create table homes as
+            select unit, min(shard) as shard, arg_min(found, shard) as found from keys where ordinal < 0 group by unit;
+        create view staged as
+            select keys.* exclude (found) replace (line + first_row as line),
+                excluded, (position << 32) + ordinal as seq
             from keys join homes using (unit, shard) join units using (unit) where ordinal >= 0;
+        create table filtered (seq bigint, reason varchar);
+        create view entries as
+            select staged.* replace (coalesce(staged.reason, filtered.reason) as reason)
+            from staged left join filtered using (seq);
     """)

@@ -30,13 +30,16 @@ class ShardOrder(NamedTuple):
 
 
 def _staged_rows(plan: pa.Table, stage: Path) -> pa.Table:
-    shard, row = plan["shard"].to_numpy(), plan["row"].to_numpy()
+    shard = plan["shard"].to_numpy()
+    row = plan["row"].to_numpy()
     block, offset = np.divmod(row, BLOCK_ROWS)
     # Neighbours in the plan are mostly neighbours in a staged block, and such a run is taken without a copy.
-    starts = np.flatnonzero(np.r_[True, (np.diff(shard) != 0) | (np.diff(row) != 1) | (offset[1:] == 0)])
+    follows_neighbour = (np.diff(shard) == 0) & (np.diff(row) == 1) & (offset[1:] != 0)
+    starts = np.append(0, np.flatnonzero(~follows_neighbour) + 1)
+    stops = np.append(starts[1:], len(row))
     blocks: dict[tuple[int, int], pa.RecordBatch] = {}
     runs = []
-    for start, stop in zip(starts, np.r_[starts[1:], len(row)], strict=True):
+    for start, stop in zip(starts, stops, strict=True):
         key = int(shard[start]), int(block[start])
         if key not in blocks:
             with pa.OSFile(str(rows_path(stage, key[0]))) as file:

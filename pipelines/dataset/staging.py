@@ -4,11 +4,13 @@ A staged shard is `NAME.arrow`, the rows, and `NAME.keys`, a small Parquet table
 """
 
 import gc
+import itertools
 import json
 import marshal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -17,18 +19,20 @@ import xxhash
 
 from pipelines.dataset.work_items import Unit, unit_key
 from pipelines.guard import Guard, guarded
-from pipelines.languages.catalogue import language_of_file
+from pipelines.languages.catalogue import find_language, language_of_file
 from pipelines.parsing.duplicate_keys import key_of
-from pipelines.parsing.rows import Outcome, read_record, read_source, to_arrow
+from pipelines.parsing.rows import Outcome, Reading, read_source, read_table_row, rejection, to_arrow
 from pipelines.parsing.sketches import sketch_of
 from pipelines.record import Record
 from pipelines.rejection import Rejected
 from schemas.errors import SheError, TransientError
 from schemas.io.files import atomic_file, remove_leftovers
 from schemas.io.parquet import DAMAGE, read_table, write_table
+from schemas.words import count_words
 
 BLOCK_ROWS = 256
-_BATCH_BYTES = (200_000, 4_000_000)
+_FEWEST_BATCH_BYTES = 200_000
+_MOST_BATCH_BYTES = 4_000_000
 _BATCHES_PER_WORKER = 12
 _UNITS_IN_USE = "in-use.parquet"
 
@@ -38,11 +42,14 @@ KEYS = pa.schema(
         "shard": pa.int64(),
         "unit": pa.int64(),
         "ordinal": pa.int32(),
+        # Only in a unit's own entry: how many functions were found in it. What cannot be read counts as one.
+        "found": pa.int32(),
         "repo": pa.string(),
         "path": pa.string(),
         "line": pa.int64(),
         "name": pa.string(),
         "reason": pa.string(),
+        "comment": pa.string(),
         "row": pa.int32(),
         "id": pa.string(),
         "language": pa.string(),
@@ -56,6 +63,13 @@ KEYS = pa.schema(
         # Hashes of all that a model may read of the row, and of its raw comment.
         "rows_key": pa.int64(),
         "comment_key": pa.int64(),
+        # What the filters read.
+        "is_test": pa.bool_(),
+        "is_special": pa.bool_(),
+        "summary": pa.string(),
+        "summary_words": pa.int32(),
+        "code_tokens": pa.int32(),
+        "licence": pa.string(),
     }
 )
 
@@ -98,8 +112,9 @@ def staged_units(stage: Path) -> dict[Path, set[int]]:
 
 
 def batches_of(units: list[Unit], stage: Path, workers: int) -> list[StagingBatch]:
-    smallest, largest = _BATCH_BYTES
-    target = min(largest, max(smallest, sum(unit.size for unit in units) // (_BATCHES_PER_WORKER * workers)))
+    """Runs of units of about equal size, with several for each worker."""
+    even_share = sum(unit.size for unit in units) // (_BATCHES_PER_WORKER * workers)
+    target = min(_MOST_BATCH_BYTES, max(_FEWEST_BATCH_BYTES, even_share))
     batches: list[StagingBatch] = []
     room = 0
     for unit in units:
@@ -111,7 +126,7 @@ def batches_of(units: list[Unit], stage: Path, workers: int) -> list[StagingBatc
     return batches
 
 
-def _outcomes(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Outcome]]:
+def _content_of(unit: Unit) -> bytes:
     changed = TransientError(f"{unit.path} changed while it was being read. Run the command again.")
     try:
         content = Path(unit.location).read_bytes()
@@ -119,17 +134,36 @@ def _outcomes(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Outcome]]:
         raise changed from None
     if unit_key(content, unit.repo, unit.path) != unit.key:
         raise changed
+    return content
+
+
+def _guarded_reading(guard: Guard, record: Record, read: Callable[[], Reading]) -> Reading:
+    try:
+        with guard:
+            return read()
+    except Rejected as rejected:
+        return Reading(found=1, outcomes=[rejection(rejected.reason, record.comment or "")])
+
+
+def _readings(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Reading]]:
+    """One for a file, or one for each row of a range."""
+    content = _content_of(unit)
     language = None if unit.first_row else language_of_file(unit.path)
-    records = [Record(repo=unit.repo, path=unit.path)] if language else map(Record._make, json.loads(content))
-    for index, record in enumerate(records):
-        try:
-            with guard:
-                outcomes = list(read_source(content, language) if language else read_record(record))
-        except Rejected as rejected:
-            outcomes = [Outcome(0, reason=rejected.reason)]
-        for outcome in outcomes:
-            outcome.line = outcome.line if language else index
-            yield record, outcome
+    if language:
+        record = Record(language=language.name, repo=unit.repo, path=unit.path)
+        yield record, _guarded_reading(guard, record, partial(read_source, content, language))
+        return
+    for index, cells in enumerate(json.loads(content)):
+        record = Record._make(cells)
+        reading = _guarded_reading(guard, record, partial(read_table_row, record))
+        for outcome in reading:
+            outcome.line = index
+        yield record, reading
+
+
+def _is_in_test_file(record: Record) -> bool:
+    language = find_language(record.language)
+    return language is not None and language.rules.is_test_file(PurePosixPath(record.path))
 
 
 def _keys_of(row: dict[str, Any], record: Record) -> dict[str, Any]:
@@ -162,40 +196,74 @@ def _write_shard(stage: Path, shard: int, keys: pa.Table, blocks: list[pa.Record
     write_table(path.with_suffix(".keys"), keys)
 
 
+class _Shard:
+    """The entries and rows of a staged shard, while they are collected."""
+
+    def __init__(self, key: int) -> None:
+        self._key = key
+        self._entries: list[dict[str, Any]] = []
+        self._blocks: list[pa.RecordBatch] = []
+        self._pending_rows: list[dict[str, Any]] = []
+
+    def _close_block(self) -> None:
+        if self._pending_rows:
+            self._blocks.append(to_arrow(self._pending_rows))
+            self._pending_rows = []
+
+    def _add_row(self, row: dict[str, Any]) -> int:
+        """Returns its number in the shard."""
+        number = len(self._blocks) * BLOCK_ROWS + len(self._pending_rows)
+        self._pending_rows.append(row)
+        if len(self._pending_rows) == BLOCK_ROWS:
+            self._close_block()
+        return number
+
+    def _entry_of(self, outcome: Outcome, record: Record, unit: Unit, in_test_file: bool) -> dict[str, Any]:
+        entry = {
+            "repo": record.repo,
+            "path": unit.path,
+            "line": outcome.line,
+            "name": outcome.name,
+            "reason": outcome.reason,
+            "comment": outcome.comment,
+        }
+        if not outcome.columns:
+            return entry
+        row = outcome.columns | {"repo": record.repo, "path": record.path or unit.path}
+        for_filters = {
+            "is_test": outcome.is_test or in_test_file,
+            "is_special": outcome.is_special,
+            "summary": row["summary"],
+            "summary_words": count_words(row["summary"]),
+            "code_tokens": len(row["tokens"]),
+        }
+        return entry | _keys_of(row, record) | for_filters | {"licence": record.licence, "row": self._add_row(row)}
+
+    def add_unit(self, unit: Unit, readings: Iterable[tuple[Record, Reading]]) -> None:
+        place = {"shard": self._key, "unit": unit.key}
+        ordinals = itertools.count()
+        found = 0
+        for record, reading in readings:
+            found += reading.found
+            in_test_file = _is_in_test_file(record)
+            for outcome in reading:
+                entry = self._entry_of(outcome, record, unit, in_test_file)
+                self._entries.append(entry | place | {"ordinal": next(ordinals)})
+        self._entries.append(place | {"ordinal": -1, "found": found})
+
+    def write(self, stage: Path) -> None:
+        self._close_block()
+        _write_shard(stage, self._key, pa.Table.from_pylist(self._entries, KEYS), self._blocks)
+
+
 def _stage(guard: Guard, batch: StagingBatch) -> None:
     # Parsing makes no cycles, and the collector's passes over the growing lists would cost a sixth of its time.
     gc.disable()
     gc.collect(0)
-    shard = key_of(*(str(unit.key) for unit in batch.units))
-    entries: list[dict[str, Any]] = []
-    pending: list[dict[str, Any]] = []
-    blocks: list[pa.RecordBatch] = []
+    shard = _Shard(key_of(*(str(unit.key) for unit in batch.units)))
     for unit in batch.units:
-        entries.append({"shard": shard, "unit": unit.key, "ordinal": -1})
-        for ordinal, (record, outcome) in enumerate(_outcomes(guard, unit)):
-            entry = {
-                "shard": shard,
-                "unit": unit.key,
-                "ordinal": ordinal,
-                "repo": record.repo,
-                "path": unit.path,
-                "line": outcome.line,
-                "name": outcome.name,
-                "reason": outcome.reason,
-            }
-            entries.append(entry)
-            if not outcome.columns:
-                continue
-            row = outcome.columns | {"repo": record.repo, "path": record.path or unit.path}
-            entry |= _keys_of(row, record)
-            entry["row"] = len(blocks) * BLOCK_ROWS + len(pending)
-            pending.append(row)
-            if len(pending) == BLOCK_ROWS:
-                blocks.append(to_arrow(pending))
-                pending = []
-    if pending:
-        blocks.append(to_arrow(pending))
-    _write_shard(batch.stage, shard, pa.Table.from_pylist(entries, KEYS), blocks)
+        shard.add_unit(unit, _readings(guard, unit))
+    shard.write(batch.stage)
 
 
 def stage_batch(batch: StagingBatch) -> None:

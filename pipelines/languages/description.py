@@ -6,6 +6,7 @@ from typing import Protocol
 
 from tree_sitter import Node
 
+from pipelines.languages.markup import PLAIN, Markup
 from pipelines.languages.roles import Role
 from pipelines.languages.rules.base import Rules
 from pipelines.languages.rules.comments import Comments
@@ -49,6 +50,8 @@ class Language:
     # Which comment belongs to a function, and where a new one goes.
     comments: type[Comments]
     style: Style = BLOCK
+    # What its documentation tool reads in a comment, beyond what all of them do.
+    markup: Markup = PLAIN
     # Which functions `she annotate` leaves alone.
     rules: type[Rules] = Rules
 

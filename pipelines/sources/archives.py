@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pipelines.languages.catalogue import language_of_file
+from pipelines.licence_files import may_state_licence
 from pipelines.sources.corpora.expansion import require_modest
 from pipelines.sources.corpora.published import PUBLISHED_FILE
 from pipelines.sources.corpora.tables import TABLE_FILE
@@ -50,7 +51,7 @@ def is_worth_copying(path: PurePosixPath) -> bool:
     if ".git" in path.parts:
         return path.parts[path.parts.index(".git") :] == (".git", "info", "exclude")
     name = path.name
-    if name in (".gitignore", ".gitmodules"):
+    if name in (".gitignore", ".gitmodules") or may_state_licence(name):
         return True
     return bool(language_of_file(name) or TABLE_FILE.search(name) or PUBLISHED_FILE.search(name))
 

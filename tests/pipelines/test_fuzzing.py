@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flows.jobs.scoring import score
-from pipelines.languages.catalogue import language_named
-from pipelines.parsing.rows import read_record, read_source, to_arrow
+from pipelines.languages.catalogue import LANGUAGES, language_named
+from pipelines.parsing.rows import read_source, read_table_row, to_arrow
 from pipelines.parsing.secrets import redact
-from pipelines.parsing.summaries import comment_text, first_sentence, summary_of
+from pipelines.parsing.summaries import first_sentence, summary_of
 from pipelines.rejection import Rejected
 from pipelines.sources.contents import contents_of
 from schemas.errors import SheError
@@ -103,7 +103,7 @@ def test_the_readers(tmp_path):
             records = [record for each in contents for table in each.tables.values() for record in table]
         finally:
             assert all("unpacked-" in str(file) for file in tmp_path.rglob("*.py") if source not in file.parents)
-        return any([stored(read_record(record)) for record in records]) or any(each.files for each in contents)  # noqa: C419
+        return any([stored(read_table_row(record)) for record in records]) or any(each.files for each in contents)  # noqa: C419
 
     def code(draw):
         language, sample = draw.choice(CODE)
@@ -133,9 +133,10 @@ def test_the_readers(tmp_path):
 def test_the_comment_cleaners():
     def check(draw):
         comment = mutated(draw.choice(COMMENTS), COMMENTS, draw).decode(errors="replace")
-        assert "\n" not in first_sentence(comment_text(comment))
+        markup = draw.choice(list(LANGUAGES.values())).markup
+        assert "\n" not in first_sentence(comment, markup)
         with suppress(Rejected):
-            summary = redact(summary_of(comment, "add"))
+            summary = redact(summary_of(comment, "add", markup))
             assert summary.encode() and summary == " ".join(summary.split())
             assert (reference := reference_of(summary)) and reference == " ".join(reference.split())
             return True

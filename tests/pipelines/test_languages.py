@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines.languages.catalogue import LANGUAGES, language_named, language_of_file
-from pipelines.parsing.rows import read_record, read_source
+from pipelines.parsing.rows import read_source, read_table_row
 from pipelines.record import Record
 from tests.support import outcomes
 
@@ -334,7 +334,7 @@ def test_line_ends_and_a_bom_change_nothing(language):
 def test_stored_code_gives_the_same_graph_as_a_corpus_row(language):
     for name, row in outcomes(language, SAMPLES[language][0]).items():
         if isinstance(row, dict) and name not in ("fetch", "handle", "find", "secret?"):
-            (again,) = read_record(Record(row["code"], "Some words.", language=language))
+            (again,) = read_table_row(Record(row["code"], "Some words.", language=language))
             assert again.columns["node_values"] == row["node_values"], name
 
 
@@ -349,7 +349,7 @@ def test_tsx_files_use_their_own_grammar():
 
 
 def test_a_php_row_without_its_tag_is_parsed_as_php():
-    (outcome,) = read_record(Record("function f($a) { return $a; }", "Gives it back.", language="php"))
+    (outcome,) = read_table_row(Record("function f($a) { return $a; }", "Gives it back.", language="php"))
     assert outcome.columns["node_values"][1:] == (
         "f",
         "formal_parameters",

@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines.languages.catalogue import language_named
-from pipelines.parsing.rows import read_record
+from pipelines.parsing.rows import read_table_row
 from pipelines.parsing.secrets import redact
 from pipelines.record import Record
 from tests.support import outcomes
@@ -85,7 +85,7 @@ def assert_hidden(language, statement):
     row = outcomes(language, FUNCTIONS[language] % statement)["f"]
     assert "zebra" not in str(row).lower()
     assert "REDACTED" in row["code"]
-    (again,) = read_record(Record(row["code"], "Logs in.", language=language_named(language).name))
+    (again,) = read_table_row(Record(row["code"], "Logs in.", language=language_named(language).name))
     assert again.columns["code"] == row["code"]
 
 
@@ -167,5 +167,5 @@ def test_long_repetitive_text_is_read_to_its_end(unit):
 
 def test_a_secret_does_not_survive_in_a_corpus_s_own_tokens():
     record = Record("def f(): pass", "Mails ann@parcels.io now.", "Mails ann @ parcels . io now .", "python")
-    (outcome,) = read_record(record)
+    (outcome,) = read_table_row(record)
     assert outcome.columns["reference"] == "mails redacted now ."

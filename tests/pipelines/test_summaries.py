@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from pipelines.languages.catalogue import LANGUAGES
 from pipelines.parsing.secrets import redact
 from pipelines.parsing.summaries import summary_of
 from pipelines.rejection import Rejected
@@ -32,12 +33,9 @@ from tests.support import outcomes
         ("/** Returns a List&lt;Value&gt; */", "Returns a List<Value>"),
         ("/// Wraps [`Vec::new`] as [the book](https://example.org/a.html) says.", "Wraps Vec::new as the book says."),
         ('"""Calls :func:`~os.walk` with ``*args``. More."""', "Calls os.walk with *args."),
-        ('"""L{Worker.run} logs to C{_log}."""', "Worker.run logs to _log."),
         ('"""area(r) -> float\n\n    Gives the area."""', "Gives the area."),
-        ("# :call-seq:\n#   index(element)\n#\n# Returns the index of +element+.", "Returns the index of element."),
         ("# Converts paths to strings;\n# leaves the rest", "Converts paths to strings; leaves the rest"),
         ("/** A mutator for $this->list; */", "A mutator for $this->list;"),
-        ("/// Returns \\c true for version 1.2 of a %list.", "Returns true for version 1.2 of a list."),
         ("// region (see above) is kept.", "region (see above) is kept."),
         ('"""Todos are listed here."""', "Todos are listed here."),
         ('"""Hacks the path."""', "Hacks the path."),
@@ -48,7 +46,8 @@ from tests.support import outcomes
     ],
 )
 def test_the_summary_is_the_first_sentence_without_markup(comment, summary):
-    assert summary_of(comment) == summary
+    for language in LANGUAGES.values():
+        assert summary_of(comment, markup=language.markup) == summary
 
 
 @pytest.mark.parametrize(

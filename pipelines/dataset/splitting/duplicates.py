@@ -36,7 +36,8 @@ def _define_parsed(database: Database) -> None:
     """)
     database.execute("""
         create table functions as
-            select * exclude (unit, ordinal, repo, path, name, reason, excluded, sketch),
+            select seq, shard, row, line, id, language, published, published_holdout,
+                exact_key, near_key, repo_key, file_key, rows_key, comment_key,
                 last_name(repo) in (from excluded_repositories) or lower(repo) in (from excluded_repositories)
                     as in_excluded_repository
             from entries where reason is null and not excluded;
@@ -129,9 +130,29 @@ def drop_copies(database: Database) -> None:
                 row_number() over (partition by id order by split_order(split), seq) as copy,
                 if(copy = 1, id, id || '-' || copy) as id
             from parsed join verdicts using (seq) where reason is null;
-        create table rejections as
-            select seq, repo, path, line, name, coalesce(entries.reason, verdicts.reason) as reason
-            from entries left join verdicts using (seq)
+    """)
+    _define_rejections(database)
+
+
+def _define_rejections(database: Database) -> None:
+    database.execute(f"""
+        -- A copy names the kept row that has the same code, or else the one that stands for its group.
+        create table originals as
+            with survivors as (
+                select kept.id, exact_key, copy_group, (duplicate, seq) as precedence from kept join parsed using (seq)
+            ), by_code as (
+                select exact_key, arg_min(id, precedence) as id from survivors group by exact_key
+            ), by_group as (
+                select copy_group, arg_min(id, precedence) as id from survivors group by copy_group
+            )
+            select seq, coalesce(by_code.id, by_group.id) as duplicate_of
+            from verdicts join parsed using (seq)
+                left join by_code using (exact_key) left join by_group using (copy_group)
+            where reason <> '{Reason.EXCLUDED_CORPUS}';
+        create view rejections as
+            select seq, repo, path, line, name, coalesce(entries.reason, verdicts.reason) as reason,
+                comment, duplicate_of
+            from entries left join verdicts using (seq) left join originals using (seq)
             where not excluded and coalesce(entries.reason, verdicts.reason) is not null
-            union all select -1, repo, path, 0, '', reason from skipped;
+            union all select -1, repo, path, 0, '', reason, '', null from skipped;
     """)

@@ -2,6 +2,7 @@
 
 import re
 
+from pipelines.languages import markup
 from pipelines.languages.compiled.declarators import name_of
 from pipelines.languages.compiled.doxygen import Doxygen, included_headers
 from pipelines.languages.compiled.macros import only_code, with_missing_semicolons, without_macros
@@ -41,4 +42,5 @@ C = Language(
     included_headers=included_headers,
     claims=lambda source: _CPP_ONLY.search(only_code(source)) is None,
     comment_in_text={"preproc_arg": "//"},
+    markup=markup.DOXYGEN,
 )

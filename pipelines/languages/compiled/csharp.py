@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from tree_sitter import Node
 
+from pipelines.languages import markup
 from pipelines.languages.description import Language, Named, has_body_field, name_field
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rules.base import (
@@ -158,4 +159,5 @@ CSHARP = Language(
     name_of=_name_of,
     is_special=_is_special,
     frames=("class _ { %s\n}",),
+    markup=markup.XML_DOC,
 )

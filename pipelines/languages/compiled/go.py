@@ -4,6 +4,7 @@ import re
 
 from tree_sitter import Node
 
+from pipelines.languages import markup
 from pipelines.languages.description import Language, Named
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rules.base import (
@@ -90,4 +91,5 @@ GO = Language(
     owner_of=_receiver,
     is_special=_is_special,
     frames=("%s\n",),
+    markup=markup.GO_DOC,
 )

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from tree_sitter import Node
 
+from pipelines.languages import markup
 from pipelines.languages.compiled.jvm import METHODS_OF_OBJECT, AnnotationRules, modifiers_of
 from pipelines.languages.description import Language, Parse
 from pipelines.languages.grammars import from_wheel
@@ -106,4 +107,5 @@ JAVA = Language(
     is_special=lambda function: function.node.type != "method_declaration" or function.name in METHODS_OF_OBJECT,
     frames=("class _ { %s\n}",),
     respelled=_without_qualified_patterns,
+    markup=markup.JAVADOC,
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from pipelines.languages import markup
 from pipelines.languages.description import Language, Named
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.roles import Role
@@ -184,4 +185,5 @@ RUST = Language(
     is_comment_in_code=_is_doc_attribute,
     # It is the inside of a comment, and no comment of its own.
     kinds={"doc_comment": (Role.WRAPPER, NodeType.STRING)},
+    markup=markup.RUSTDOC,
 )

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tree_sitter import Node
 
+from pipelines.languages import markup
 from pipelines.languages.description import Language, Parse
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rewriting import end_of_brackets, overwritten
@@ -348,4 +349,5 @@ PYTHON = Language(
     is_comment_in_code=lambda node: _bare_string(node) is not None,
     indented_block="block",
     empty_statement="pass",
+    markup=markup.PYTHON,
 )

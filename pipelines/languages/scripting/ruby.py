@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from tree_sitter import Node
 
+from pipelines.languages import markup
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.roles import Role
@@ -118,4 +119,5 @@ RUBY = Language(
     frames=("%s\n",),
     # `x if y`, where other grammars mean `public`.
     kinds=dict.fromkeys(_MODIFIERS, (Role.BRANCH, NodeType.STATEMENT)),
+    markup=markup.RDOC,
 )
