@@ -14,6 +14,17 @@ from schemas.errors import SheError
 # Values under dotted keys, such as `model.width`.
 Changes = dict[str, Any]
 
+# Turns off what the presets `quick` and `best` hold for SHE alone.
+WITHOUT_SHE_EXTRAS: Changes = {
+    "model.similar": 0,
+    "model.identifiers": 0,
+    "model.class_name": False,
+    "model.copy_runs": False,
+    "train.muon": False,
+    "train.fitted": [],
+    "search.consensus": False,
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
@@ -29,9 +40,9 @@ class Family:
     # Those that a warm start must share with its parent, and those that need only stay on or stay off.
     shape: tuple[str, ...] = ()
     shape_switches: tuple[str, ...] = ()
-    # Its changes to the preset `paper`, and to the other presets.
+    # Its changes to the preset `paper`, and to the other presets. The latter usually include `WITHOUT_SHE_EXTRAS`.
     paper_changes: Mapping[str, Any] = field(default_factory=dict)
-    changes: Mapping[str, Any] = field(default_factory=dict)
+    changes: Mapping[str, Any] = field(default_factory=WITHOUT_SHE_EXTRAS.copy)
     # Whether the paper compares SHE with it.
     is_baseline: bool = False
     # Whether it trains different parts of itself in different phases of a run.
@@ -70,16 +81,6 @@ _WORD_MODEL_SHAPE = (
     "copy_runs",
 )
 
-# Turns off what the presets `quick` and `best` hold for SHE alone.
-WITHOUT_SHE_EXTRAS: Changes = {
-    "model.similar": 0,
-    "model.identifiers": 0,
-    "model.class_name": False,
-    "model.copy_runs": False,
-    "train.muon": False,
-    "train.fitted": [],
-    "search.consensus": False,
-}
 # SHE as the paper has it, and one recipe for every model, so that equal steps mean equal examples.
 PLAIN_AND_SMALL: Changes = WITHOUT_SHE_EXTRAS | {
     "model.dropout": 0.2,
@@ -108,6 +109,7 @@ _ENTRIES = [
         reads=_TRANSFORMER_SETTINGS + _GRAPH_SETTINGS + _CONTEXT_SETTINGS,
         shape=_WORD_MODEL_SHAPE,
         shape_switches=("similar", "identifiers"),
+        changes={},
     ),
     _baseline(
         name="code-nn",

@@ -15,6 +15,7 @@ from flows.jobs.request import Request
 from pipelines.languages.catalogue import language_named
 from pipelines.parsing.rows import read_source
 from schemas.dataset import SPLITS
+from schemas.families import FAMILIES
 from schemas.presets import preset
 
 SHE = str(Path(sys.executable).with_name("she"))
@@ -27,6 +28,7 @@ needs_namespaces = pytest.mark.skipif(
     reason="This user cannot make namespaces",
 )
 
+WORD_MODELS = [name for name, family in FAMILIES.items() if family.network]
 TINY = {
     "model.width": 32,
     "model.heads": 2,

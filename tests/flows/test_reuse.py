@@ -12,7 +12,8 @@ from flows.jobs.keys.run_keys import run_for
 from flows.jobs.storage.series import Series
 from flows.jobs.train import train
 from flows.jobs.workspace import Run, Workspace
-from schemas.dataset import Dataset
+from schemas.dataset import MANIFEST, Dataset
+from schemas.io.files import write_record
 from she_model.metrics import meteor_jar, scoring
 from she_model.metrics.metric import by_sentence
 from she_model.training import loop
@@ -55,7 +56,10 @@ def edit_source(monkeypatch, request):
 
 
 def with_digests(dataset, **digests):
-    return Dataset(dataset.path, dataset.manifest | digests)
+    """A copy on disk, since a job checks that its dataset's folder still has the digest that it opened."""
+    folder = shutil.copytree(dataset.path, dataset.path.with_name(digests["digest"]))
+    write_record(folder / MANIFEST, dataset.manifest | digests)
+    return Dataset.open(folder)
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from schemas.errors import SheError
-from schemas.families import FAMILIES
 from schemas.presets import PRESETS, preset, settings_of
 from schemas.settings import Settings
 from schemas.settings_file import read_config, to_toml
 from she_model.data.vocabulary import Vocabulary
 from she_model.families.word_model import WordModel
+from tests.support import WORD_MODELS
 
 
 def new_network(settings):
@@ -22,7 +22,7 @@ def small(name):
     return preset("quick", name).updated({"model.width": 8}).model
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", WORD_MODELS)
 def test_muon_is_refused_for_the_models_with_phases(name):
     changes = {"model.name": name, "train.muon": True}
     if new_network(small(name)).has_phases:
@@ -32,7 +32,7 @@ def test_muon_is_refused_for_the_models_with_phases(name):
         assert settings_of("quick", changes).train.muon
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", WORD_MODELS)
 def test_no_preset_is_refused_or_warned_of(name, caplog):
     for each in PRESETS:
         assert settings_of(each, {"model.name": name}) == preset(each, name)
@@ -60,7 +60,7 @@ def test_a_change_that_the_model_has_no_use_for_is_named_once(caplog):
     assert caplog.messages == ["With these settings, the model deepcom makes no use of model.heads."]
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", WORD_MODELS)
 def test_the_settings_that_are_called_unused_leave_the_weights_alone(name):
     settings = small(name)
     changes = {}

@@ -16,7 +16,7 @@ from flows.jobs.storage.series import find_run
 from flows.jobs.train import train
 from flows.jobs.workspace import Workspace
 from schemas.errors import SheError
-from schemas.families import FAMILIES, WITHOUT_SHE_EXTRAS, Family
+from schemas.families import FAMILIES, Family
 from schemas.presets import settings_of
 from she_model.hardware import Hardware
 from she_model.inference.profile import InferenceProfile
@@ -38,7 +38,6 @@ def toys(monkeypatch):
             model_class=f"tests.she_model.toy_families:{class_name}",
             reads=("width",),
             shape=("width",),
-            changes=WITHOUT_SHE_EXTRAS,
         )
         monkeypatch.setitem(FAMILIES, name, family)
 

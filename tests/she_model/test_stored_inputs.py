@@ -10,7 +10,6 @@ from flows.jobs import train as train_job
 from flows.jobs.workspace import Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.families import FAMILIES
 from schemas.graph import EDGE_TYPES, NODE_TYPES
 from schemas.presets import preset
 from she_model.data.streaming import read_split
@@ -19,7 +18,7 @@ from she_model.families import word_model
 from she_model.families.word_model import WordModel
 from she_model.model import load_model
 from she_model.training import fit
-from tests.support import tiny_settings
+from tests.support import WORD_MODELS, tiny_settings
 
 VOCABULARY = Vocabulary.of(["a"], ["x"])
 
@@ -114,7 +113,7 @@ def test_a_model_that_is_too_large_gets_one_line(dataset, tmp_path):
         train_job.train(Workspace(tmp_path), dataset, tiny_settings(model__width=99_000, model__feed_forward=999_000))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", WORD_MODELS)
 def test_loading_leaves_torchs_random_state_alone(name, tmp_path):
     WordModel.new(preset("quick", name).updated({"model.width": 8}).model, VOCABULARY, seed=1).save(tmp_path)
     before = torch.get_rng_state()
