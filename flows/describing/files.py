@@ -6,13 +6,14 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.annotating.functions import Source
 from pipelines.dataset.work_items import read_file
-from pipelines.languages.catalogue import language_named, language_of_file
+from pipelines.languages.catalogue import language_named, language_of_file, languages_of_file
+from pipelines.parsing.headers import headers_of
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
 from pipelines.sources.folders import walk
 from pipelines.sources.git import git
@@ -21,6 +22,7 @@ from schemas.errors import SheError
 log = logging.getLogger("she")
 
 STANDARD_INPUT = "-"
+_CACHED_HEADERS = 1024
 
 
 def shown(text: str) -> str:
@@ -82,6 +84,13 @@ def _within_project(path: Path) -> Path:
     return Path(path.name)
 
 
+def _read_header(location: str) -> bytes | None:
+    try:
+        return read_file(location)
+    except Rejected:
+        return None
+
+
 class _File(NamedTuple):
     name: str
     is_test: bool
@@ -113,10 +122,10 @@ class Selection:
         for found in sorted(walk(root, root.name, self.exclude)):
             below_root = Path(found.location).relative_to(root)
             name = str(folder / below_root)
-            language = language_of_file(name)
+            language = next((each for each in languages_of_file(name) if wanted in (None, each.name)), None)
             if found.reason is Reason.UNREADABLE:
                 report_skipped(name, 0, found.reason)
-            elif language and not found.reason and wanted in (None, language.name):
+            elif language and not found.reason:
                 is_test = language.rules.is_test_file(root_in_project / below_root)
                 yield _File(name, is_test, is_named=language.rules.is_test_folder(root_in_project))
 
@@ -145,6 +154,7 @@ class Selection:
     def sources(self) -> Iterator[Source]:
         """Each file once. Folders are walked as preprocessing walks them."""
         revision_of = cache(_Revision)
+        read_header = lru_cache(maxsize=_CACHED_HEADERS)(_read_header)
         for name, is_test, is_named in self._distinct_files():
             if name == STANDARD_INPUT:
                 yield Source(name, sys.stdin.buffer.read(MAX_FILE_BYTES + 1), self.language)
@@ -154,6 +164,8 @@ class Selection:
             except Rejected as rejected:
                 report_skipped(name, 0, rejected.reason)
                 continue
+            headers = headers_of(os.path.abspath(name), source.content, read_header)
+            source = source._replace(headers=tuple(headers.values()))
             if self.since is None:
                 yield source
                 continue

@@ -1,11 +1,10 @@
 """A user's file, read in a way that lets text be added while every byte of it stays."""
 
 import codecs
-import io
-import tokenize
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pipelines.parsing.encodings import declared_encoding
 from pipelines.parsing.rows import check_is_text
 from pipelines.rejection import Reason, Rejected
 
@@ -19,14 +18,6 @@ class Edit(NamedTuple):
     text: str
 
 
-def _declared_encoding(content: bytes) -> str:
-    """UTF-8, unless a `coding:` line says otherwise."""
-    # Python's detector refuses a first line that is not valid UTF-8.
-    valid = content.decode(errors="replace").encode()
-    encoding, _ = tokenize.detect_encoding(io.BytesIO(valid).readline)
-    return encoding.removesuffix("-sig")
-
-
 class FileText:
     """`source` is the file as preprocessing reads it, in UTF-8 with plain line ends. `lines` are its lines."""
 
@@ -35,7 +26,7 @@ class FileText:
         self._byte_order_mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
         self._raw_lines = content.removeprefix(self._byte_order_mark).splitlines(keepends=True)
         try:
-            self._encoding = _declared_encoding(content)
+            self._encoding = declared_encoding(content)
             self.lines = [self._as_utf8(line) for line in self._raw_lines]
         except (SyntaxError, LookupError, UnicodeError):
             raise Rejected(Reason.UNDECODABLE) from None

@@ -33,6 +33,8 @@ class Source(NamedTuple):
     is_test: bool = False
     # Whether the user named it, or a folder of tests that holds it.
     is_named: bool = False
+    # The content of the headers that it includes.
+    headers: tuple[bytes, ...] = ()
 
     @property
     def language(self) -> Language:
@@ -153,7 +155,7 @@ class _UndocumentedReader(_Reader):
     def _parse(self) -> tuple[ParsedFile, int]:
         if is_generated(self._file.source):
             raise Rejected(Reason.GENERATED)
-        return parse_file(self._file.source, self._language), 0
+        return parse_file(self._file.source, self._language, self._source.headers), 0
 
     @cached_property
     def _rules(self) -> Rules:

@@ -35,10 +35,11 @@ def end_of_brackets(source: bytes, start: int) -> int:
 
 
 def errors_in(root: Node) -> Iterator[Node]:
-    """Each stretch that the parser could not read, and each token that it found missing."""
+    """Each stretch that the parser could not read, and each missing token, or its parent if it is hidden."""
     pending = [root]
     while pending:
         node = pending.pop()
-        if node.is_error or node.is_missing:
+        broken_children = [child for child in node.children if child.has_error]
+        if node.is_error or (node.has_error and not broken_children):
             yield node
-        pending += [child for child in node.children if child.has_error]
+        pending += broken_children

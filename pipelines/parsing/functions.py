@@ -1,5 +1,6 @@
 """Finds the functions in source text, each with its name, its class and its comment."""
 
+import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -87,7 +88,8 @@ def _comments(
 
 @lru_cache(maxsize=_CACHED_HEADERS)
 def _comments_of_header(header: bytes, language: Language) -> Comments:
-    parsed = parse_leniently(header, language)
+    lines = header.removeprefix(codecs.BOM_UTF8).splitlines()
+    parsed = parse_leniently(b"\n".join(lines).decode(errors="replace").encode(), language)
     return _comments(parsed, QueryCursor(_query(language)).captures(parsed.root), language, headers=())
 
 

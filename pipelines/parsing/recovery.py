@@ -2,7 +2,7 @@
 have stopped, so the broken block is blanked out and the file is parsed again."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -10,6 +10,7 @@ from tree_sitter import Node
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import parse_leniently
 from pipelines.languages.rewriting import overwritten, spaces_for
+from pipelines.languages.rules.comments import ParsedSource
 from pipelines.parsing.functions import Function, functions_in
 
 _MAX_REPAIRS = 5
@@ -72,31 +73,66 @@ def _count_whole(functions: list[Function]) -> int:
     return sum(1 for function in functions if not function.root.has_error)
 
 
+def _stray_error(root: Node, language: Language) -> Node | None:
+    """The first error that lies in no function. It may hide functions that were not even recognised."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if node.is_error or node.is_missing:
+            return node
+        pending += [
+            child for child in reversed(node.children) if child.has_error and child.type not in language.functions
+        ]
+    return None
+
+
+class _Attempt(NamedTuple):
+    parsed: ParsedSource
+    functions: list[Function]
+
+
+def _attempt(source: bytes, language: Language, headers: Sequence[bytes]) -> _Attempt:
+    parsed = parse_leniently(source, language)
+    return _Attempt(parsed, list(functions_in(parsed, language, headers)))
+
+
+def _suspects(attempt: _Attempt, language: Language) -> Iterator[Node]:
+    """The nodes at which a block may begin that has swallowed later functions."""
+    broken, start = _first_error(attempt.parsed.root, language)
+    _, block_end = _block_around(start, attempt.parsed.written)
+    if broken.end_byte > block_end:
+        yield start
+    first_broken = next((function.root for function in attempt.functions if function.root.has_error), None)
+    if first_broken is not None and _stray_error(attempt.parsed.root, language):
+        yield first_broken
+
+
+def _without_block(start: Node, source: bytes) -> bytes:
+    """Its comment goes too, or the next function would take it."""
+    line_start, block_end = _block_around(start, source)
+    block_start = _start_of_comments(start, line_start)
+    return overwritten(source, [(block_start, spaces_for(source[block_start:block_end]))])
+
+
 def parse_file(source: bytes, language: Language, headers: Sequence[bytes] = ()) -> ParsedFile:
     """The named functions of a file, with as many as possible saved from the syntax errors of others."""
-    parsed = parse_leniently(source, language)
-    root = parsed.root
-    functions = list(functions_in(parsed, language, headers))
+    attempt = _attempt(source, language, headers)
     error_lines: list[int] = []
-    while root.has_error and len(error_lines) < _MAX_REPAIRS:
-        broken, start = _first_error(root, language)
-        block_start, block_end = _block_around(start, source)
-        if broken.end_byte <= block_end:  # It swallowed nothing.
+    while attempt.parsed.root.has_error and len(error_lines) < _MAX_REPAIRS:
+        for start in _suspects(attempt, language):
+            mended = _attempt(_without_block(start, attempt.parsed.written), language, headers)
+            if _count_whole(mended.functions) > _count_whole(attempt.functions):
+                attempt = mended
+                error_lines.append(start.start_point.row + 1)
+                break
+        else:
             break
-        # Its comment goes too, or the next function would take it.
-        block_start = _start_of_comments(start, block_start)
-        blanked = overwritten(source, [(block_start, spaces_for(source[block_start:block_end]))])
-        mended = parse_leniently(blanked, language)
-        mended_functions = list(functions_in(mended, language, headers))
-        if _count_whole(mended_functions) <= _count_whole(functions):
-            break
-        source = mended.written
-        root = mended.root
-        functions = mended_functions
-        error_lines.append(start.start_point.row + 1)
-    if root.has_error and _count_whole(functions) == len(functions):
+    root = attempt.parsed.root
+    named = [function for function in attempt.functions if function.name_node]
+    if root.has_error and _count_whole(named) == len(named):
         # The error may hide a function that was not even recognised.
         _, start = _first_error(root, language)
         error_lines.append(start.start_point.row + 1)
-    named = [function for function in functions if function.name_node]
+    elif root.has_error and (stray := _stray_error(root, language)):
+        error_lines.append(stray.start_point.row + 1)
     return ParsedFile(named, error_lines)

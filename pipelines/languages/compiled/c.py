@@ -3,14 +3,13 @@
 import re
 
 from pipelines.languages import markup
-from pipelines.languages.compiled.declarators import name_of
-from pipelines.languages.compiled.doxygen import Doxygen, included_headers
-from pipelines.languages.compiled.macros import only_code, with_missing_semicolons, without_macros
+from pipelines.languages.compiled.declarators import Signature, name_of_function
+from pipelines.languages.compiled.doxygen import Doxygen, Prototype, included_headers
+from pipelines.languages.compiled.macros import only_code, with_macros_respelled, without_macros
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import from_wheel
-from pipelines.languages.rules.base import (
-    Rules,
-)
+from pipelines.languages.rules.base import Rules
+from pipelines.languages.rules.comments import Definition
 
 # What a header has only if it is C++: "class Cart {", "namespace shop", "std::size_t", "public:", "const Cart&"
 _CPP_ONLY = re.compile(
@@ -27,6 +26,10 @@ class CRules(Rules):
 class CComments(Doxygen):
     declarations = ("declaration",)
 
+    def declarations_of(self, function: Definition, defined: Signature, namesakes: list[Prototype]) -> list[Prototype]:
+        """C has no overloads."""
+        return namesakes
+
 
 C = Language(
     "c",
@@ -36,9 +39,9 @@ C = Language(
     classes=(),
     comments=CComments,
     rules=CRules,
-    name_of=name_of,
+    name_of=name_of_function,
     without_unreadable=without_macros,
-    respelled=with_missing_semicolons,
+    respelled=with_macros_respelled,
     included_headers=included_headers,
     claims=lambda source: _CPP_ONLY.search(only_code(source)) is None,
     comment_in_text={"preproc_arg": "//"},

@@ -11,12 +11,7 @@ from pipelines.languages.compiled.declarators import declarators, name_of, scope
 from pipelines.languages.compiled.doxygen import WRAPPERS, Doxygen
 from pipelines.languages.description import Named
 from pipelines.languages.grammars import from_wheel
-from pipelines.languages.rules.base import (
-    children_of,
-    field_text,
-    leading_name,
-    text_of,
-)
+from pipelines.languages.rules.base import children_of, field_text, leading_name, text_of
 from pipelines.languages.rules.inheritance import InheritanceRules
 
 # These macros parse as functions: TEST_F, BOOST_AUTO_TEST_CASE

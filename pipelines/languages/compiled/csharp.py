@@ -11,19 +11,8 @@ from tree_sitter import Node
 from pipelines.languages import markup
 from pipelines.languages.description import Language, Named, has_body_field, name_field
 from pipelines.languages.grammars import from_wheel
-from pipelines.languages.rules.base import (
-    children_of,
-    field_text,
-    leading_name,
-    text_of,
-    unqualified,
-)
-from pipelines.languages.rules.comments import (
-    NO_COMMENT,
-    Comment,
-    Definition,
-    directives,
-)
+from pipelines.languages.rules.base import children_of, field_text, leading_name, text_of, unqualified
+from pipelines.languages.rules.comments import NO_COMMENT, Comment, Definition, directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
 from pipelines.languages.styles import Style

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from pipelines.languages.rules.base import (
-    children_of,
-    field_text,
-    text_of,
-)
+from pipelines.languages.rules.base import children_of, field_text, text_of
 
 _SCOPES = ("namespace_definition", "class_specifier", "struct_specifier", "union_specifier")
+_HOLDERS_OF_STATEMENTS = ("compound_statement", "case_statement")
+_STATEMENT_KEYWORDS = {"if", "for", "while", "switch", "catch"}
 # The "<T>" of "Box<T>", and the "std::" of "std::string"
 _TEMPLATE_ARGUMENTS = re.compile(r"<.*>", re.DOTALL)
 _QUALIFIER = re.compile(r"\b\w++\s*::|\b(struct|enum|class|typename)\b")
@@ -54,6 +52,20 @@ def name_of(declaration: Node) -> Node | None:
     while node is not None and node.child_by_field_name("name"):
         node = node.child_by_field_name("name")
     return node
+
+
+def name_of_function(function: Node) -> Node | None:
+    """None for a statement that the grammar took for a function, such as `foreach (Item a, items) {}`."""
+    name = name_of(function)
+    if text_of(name) in _STATEMENT_KEYWORDS:
+        return None
+    outer = function.parent
+    while outer is not None and outer.type.startswith("preproc_"):
+        outer = outer.parent
+    if outer is None or outer.type not in _HOLDERS_OF_STATEMENTS:
+        return name
+    has_parameters = any(node.type == "function_declarator" for node in declarators(function))
+    return name if has_parameters and function.child_by_field_name("type") else None
 
 
 def scope_of(declaration: Node) -> Node | None:

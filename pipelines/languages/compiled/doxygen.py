@@ -8,13 +8,8 @@ from typing import ClassVar, NamedTuple
 
 from tree_sitter import Node
 
-from pipelines.languages.compiled.declarators import Signature, name_of, signature_of
-from pipelines.languages.rules.comments import (
-    NO_COMMENT,
-    Comment,
-    Definition,
-    directives,
-)
+from pipelines.languages.compiled.declarators import Signature, name_of, scope_of, signature_of
+from pipelines.languages.rules.comments import NO_COMMENT, Comment, Definition, directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 
 _LONGEST_HEADING = 8
@@ -27,7 +22,7 @@ _GROUPING = re.compile(r"[@\\](ingroup|relates|relatesalso|memberof|fn)[ \t]((?!
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]+\.\w+)[">]', re.MULTILINE)
 
 
-class _Prototype(NamedTuple):
+class Prototype(NamedTuple):
     signature: Signature
     comment: Comment
 
@@ -43,20 +38,6 @@ def _is_in_scope(declared: Signature, defined: Signature) -> bool:
     return declared.scopes[-len(defined.scopes) :] == defined.scopes
 
 
-def _same_function(namesakes: list[_Prototype], defined: Signature) -> list[_Prototype]:
-    """Those with the same types. Failing that, a type may have two names, if only one overload could be meant."""
-    alike = [
-        each
-        for each in namesakes
-        if each.signature.is_const == defined.is_const
-        and len(each.signature.parameter_types) == len(defined.parameter_types)
-    ]
-    exact = [each for each in alike if each.signature.parameter_types == defined.parameter_types]
-    if exact or len({each.signature for each in alike}) > 1:
-        return exact
-    return alike
-
-
 class Doxygen(CommentsAbove):
     # /**, /*!, /// or //!, but not a rule of stars or slashes
     documentation = re.compile(r"/\*\*(?![*/])|/\*!|///(?!/)|//!")
@@ -70,7 +51,7 @@ class Doxygen(CommentsAbove):
     # A trailing comment, or one with a command such as @file or \defgroup
     other_subject = re.compile(
         rf"\A{_TRAILING.pattern}|[\s*/!][@\\]"
-        r"(file|dir|(def|addto|weak)group|(main)?page|name|namespace|def|typedef|class|struct|union|enum|var)\s"
+        r"(file|dir|(def|addto|weak)group|(main)?page|name|namespace|def|typedef|class|struct|union|enum|var)(\s|$)"
     )
     before_header = re.compile(b"")
     # #ifdef _WIN32, or #pragma warning(disable: 4100)
@@ -100,7 +81,7 @@ class Doxygen(CommentsAbove):
         return self.comment_from("\n".join(texts)) if texts else NO_COMMENT
 
     @cached_property
-    def prototypes(self) -> dict[str, list[_Prototype]]:
+    def prototypes(self) -> dict[str, list[Prototype]]:
         """The functions that this file declares, by name."""
         prototypes = defaultdict(list)
         for node in sorted(self.surroundings.declarations, key=lambda node: node.start_byte):
@@ -113,7 +94,9 @@ class Doxygen(CommentsAbove):
             comment = self.documentation_of(Definition(node, root, name_of(node)))
             if not comment.text:
                 comment = self._remark_on_prototype(root)
-            prototypes[signature.name].append(_Prototype(signature, comment))
+            if "\ufffd" in comment.text:  # The header's encoding is unknown, so its words are too.
+                comment = Comment(is_documentation=True)
+            prototypes[signature.name].append(Prototype(signature, comment))
         return prototypes
 
     def _remark_on_prototype(self, prototype: Node) -> Comment:
@@ -132,6 +115,21 @@ class Doxygen(CommentsAbove):
         files = [file for file in (*self.surroundings.headers(), self) if isinstance(file, Doxygen)]
         namesakes = [prototype for file in files for prototype in file.prototypes.get(defined.name, [])]
         candidates = [prototype for prototype in namesakes if _is_in_scope(prototype.signature, defined)]
-        comments = [each.comment for each in _same_function(candidates, defined) if each.comment.is_documentation]
+        declared = self.declarations_of(function, defined, candidates)
+        comments = [prototype.comment for prototype in declared if prototype.comment.is_documentation]
         documentation = [comment for comment in comments if self.documentation.match(comment.text)]
         return next(iter(documentation or comments), NO_COMMENT)
+
+    def declarations_of(self, function: Definition, defined: Signature, namesakes: list[Prototype]) -> list[Prototype]:
+        """Which of the prototypes with the function's name and scope declare it, and no overload of it."""
+        alike = [
+            each
+            for each in namesakes
+            if each.signature.is_const == defined.is_const
+            and len(each.signature.parameter_types) == len(defined.parameter_types)
+        ]
+        exact = [each for each in alike if each.signature.parameter_types == defined.parameter_types]
+        # A qualified name must have been declared. So if only one overload fits, some type has two names.
+        if not exact and scope_of(function.node) and len({each.signature for each in alike}) == 1:
+            return alike
+        return exact

@@ -7,14 +7,8 @@ from tree_sitter import Node
 from pipelines.languages import markup
 from pipelines.languages.description import Language, Named
 from pipelines.languages.grammars import from_wheel
-from pipelines.languages.rules.base import (
-    Rules,
-)
-from pipelines.languages.rules.comments import (
-    Comment,
-    directives,
-    has_words,
-)
+from pipelines.languages.rules.base import Rules
+from pipelines.languages.rules.comments import Comment, directives, has_words
 from pipelines.languages.rules.comments_above import NOTHING, CommentsAbove
 from pipelines.languages.styles import MACHINE_MARK, Style
 

@@ -12,13 +12,8 @@ from pipelines.languages.compiled.jvm import METHODS_OF_OBJECT, AnnotationRules,
 from pipelines.languages.description import Language, Parse
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rewriting import end_of_brackets, overwritten
-from pipelines.languages.rules.base import (
-    children_of,
-    leading_name,
-)
-from pipelines.languages.rules.comments import (
-    directives,
-)
+from pipelines.languages.rules.base import children_of, leading_name
+from pipelines.languages.rules.comments import directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
 from pipelines.languages.styles import Style, escaped_for_block

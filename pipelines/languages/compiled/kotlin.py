@@ -8,13 +8,8 @@ from pipelines.languages.compiled.jvm import METHODS_OF_OBJECT, AnnotationRules,
 from pipelines.languages.description import Language, Named, Parse, name_field
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rewriting import errors_in, overwritten, spaces_for
-from pipelines.languages.rules.base import (
-    children_of,
-    text_of,
-)
-from pipelines.languages.rules.comments import (
-    directives,
-)
+from pipelines.languages.rules.base import children_of, text_of
+from pipelines.languages.rules.comments import directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 
 # A function at the top of a file, from its annotations to its `fun`: @Suppress("unused") private fun
@@ -22,6 +17,11 @@ _ANNOTATED_FUNCTION = re.compile(
     rb"^(?P<annotations>(@[\w.:]++(\((?:[^()]|\([^()]{0,500}+\)){0,2000}+\))?\s++){1,20}+)"
     rb"(/\*(?s:.{0,2000}?)\*/\s*+|//.*+\s*+){0,20}+([a-z]++\s++){0,6}?(?P<keyword>fun)\s",
     re.MULTILINE,
+)
+# "class Cart", and on a later line its "@Inject internal constructor("
+_CONSTRUCTOR_BELOW = re.compile(
+    rb"\b(?P<head>class \w++)(<.*>)?[ \t]*+\n(\s*+(//.*+|/\*(?s:.{0,2000}?)\*/|@[\w.]++(\(.*\))?(?=\n))){0,20}+\s*+"
+    rb"(?P<constructor>(@?\w++ ){0,6}?constructor)(?=\()"
 )
 _RIGHTLY_READ = ("function_declaration", "block_comment", "multiline_string_literal", "string_content")
 _MAX_REREADINGS = 3
@@ -59,8 +59,22 @@ def _without_top_level_annotations(source: bytes) -> bytes:
 
 def _with_members_ended(source: bytes, parse: Parse) -> bytes:
     """The grammar wants a line end or a semicolon after the last member in `class A { fun f() {} }`."""
-    offsets = [error.end_byte for error in errors_in(parse(source)) if source.startswith(b" }", error.end_byte)]
-    return overwritten(source, [(offset, b";") for offset in offsets])
+    replacements = []
+    for error in errors_in(parse(source)):
+        offset = error.end_byte - len(b" }") if error.type == "class_body" else error.end_byte
+        if source.startswith(b" }", offset):
+            replacements.append((offset, b";"))
+    return overwritten(source, replacements)
+
+
+def _respelled(source: bytes, parse: Parse) -> bytes:
+    """The grammar ends a class at the end of its first line, so a constructor below it is given a class of its own."""
+    replacements = []
+    for found in _CONSTRUCTOR_BELOW.finditer(source):
+        room = len(found["constructor"])
+        head = found["head"] if len(found["head"]) <= room else b"class _"
+        replacements.append((found.start("constructor"), head.ljust(room)))
+    return _with_members_ended(overwritten(source, replacements), parse)
 
 
 def _is_special(function: Named) -> bool:
@@ -82,5 +96,5 @@ KOTLIN = Language(
     frames=("%s\n", "class _ { %s\n}"),
     without_unreadable=_without_misread_annotations,
     without_ambiguity=_without_top_level_annotations,
-    respelled=_with_members_ended,
+    respelled=_respelled,
 )

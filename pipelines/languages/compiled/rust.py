@@ -9,20 +9,8 @@ from pipelines.languages import markup
 from pipelines.languages.description import Language, Named
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.roles import Role
-from pipelines.languages.rules.base import (
-    Rules,
-    children_of,
-    leading_name,
-    siblings_before,
-    text_of,
-    unqualified,
-)
-from pipelines.languages.rules.comments import (
-    NO_COMMENT,
-    Comment,
-    Definition,
-    directives,
-)
+from pipelines.languages.rules.base import Rules, children_of, leading_name, siblings_before, text_of, unqualified
+from pipelines.languages.rules.comments import NO_COMMENT, Comment, Definition, directives
 from pipelines.languages.rules.comments_above import CommentsAbove, Form
 from pipelines.languages.styles import MACHINE_MARK, Style
 from schemas.graph import NodeType

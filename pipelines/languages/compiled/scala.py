@@ -8,14 +8,8 @@ from pipelines.languages.compiled.jvm import METHODS_OF_OBJECT, AnnotationRules,
 from pipelines.languages.description import Language, Named
 from pipelines.languages.grammars import from_bundle
 from pipelines.languages.roles import Role
-from pipelines.languages.rules.base import (
-    children_of,
-    leading_name,
-)
-from pipelines.languages.rules.comments import (
-    directives,
-    has_words,
-)
+from pipelines.languages.rules.base import children_of, leading_name
+from pipelines.languages.rules.comments import directives, has_words
 from pipelines.languages.rules.comments_above import CommentsAbove
 from schemas.graph import NodeType
 

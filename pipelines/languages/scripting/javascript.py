@@ -7,18 +7,8 @@ from tree_sitter import Node
 from pipelines.languages.description import Language, Parse, name_field
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rewriting import overwritten
-from pipelines.languages.rules.base import (
-    children_of,
-    field_text,
-    leading_name,
-    siblings_before,
-    text_of,
-    unqualified,
-)
-from pipelines.languages.rules.comments import (
-    Definition,
-    directives,
-)
+from pipelines.languages.rules.base import children_of, field_text, leading_name, siblings_before, text_of, unqualified
+from pipelines.languages.rules.comments import Definition, directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
 

@@ -6,17 +6,8 @@ from tree_sitter import Node
 
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import from_wheel
-from pipelines.languages.rules.base import (
-    children_of,
-    leading_name,
-    text_of,
-    unqualified,
-)
-from pipelines.languages.rules.comments import (
-    Comment,
-    Definition,
-    directives,
-)
+from pipelines.languages.rules.base import children_of, leading_name, text_of, unqualified
+from pipelines.languages.rules.comments import Comment, Definition, directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
 

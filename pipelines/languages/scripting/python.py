@@ -11,22 +11,8 @@ from pipelines.languages import markup
 from pipelines.languages.description import Language, Parse
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rewriting import end_of_brackets, overwritten
-from pipelines.languages.rules.base import (
-    children_of,
-    field_text,
-    leading_name,
-    siblings_before,
-    text_of,
-    unqualified,
-)
-from pipelines.languages.rules.comments import (
-    NO_COMMENT,
-    Comment,
-    Comments,
-    Definition,
-    Place,
-    indent_of,
-)
+from pipelines.languages.rules.base import children_of, field_text, leading_name, siblings_before, text_of, unqualified
+from pipelines.languages.rules.comments import NO_COMMENT, Comment, Comments, Definition, Place, indent_of
 from pipelines.languages.rules.inheritance import InheritanceRules
 from pipelines.languages.styles import Style
 

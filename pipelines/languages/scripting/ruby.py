@@ -1,6 +1,7 @@
 """Ruby. No comment is there when the program runs."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from typing import ClassVar
 
@@ -10,15 +11,8 @@ from pipelines.languages import markup
 from pipelines.languages.description import Language
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.roles import Role
-from pipelines.languages.rules.base import (
-    children_of,
-    field_text,
-    text_of,
-)
-from pipelines.languages.rules.comments import (
-    Comment,
-    directives,
-)
+from pipelines.languages.rules.base import children_of, field_text, text_of
+from pipelines.languages.rules.comments import Comment, Definition, directives
 from pipelines.languages.rules.comments_above import NOTHING, CommentsAbove
 from pipelines.languages.rules.inheritance import InheritanceRules
 from pipelines.languages.styles import Style
@@ -88,6 +82,17 @@ class RubyComments(CommentsAbove):
     @classmethod
     def prose_of(cls, text: str) -> str:
         return super().prose_of(_HIDDEN.sub("", text).rstrip())
+
+    def comment_of(self, function: Definition) -> Comment:
+        """Failing one above, the comment at the end of the `def` line, where `:nodoc:` usually stands."""
+        comment = super().comment_of(function)
+        following = bisect_right(self.ends, function.node.start_byte)
+        if comment.is_documentation or following == len(self.preamble):
+            return comment
+        node = self.preamble[following]
+        if node.start_point.row != function.node.start_point.row:
+            return comment
+        return self.comment_from(self.read(node)[0])
 
     def comment_from(self, text: str) -> Comment:
         comment = super().comment_from(text)
