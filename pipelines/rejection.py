@@ -27,6 +27,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     TOO_DEEP = "too_deep"
     SYNTAX_ERROR = "syntax_error"
+    ANONYMOUS = "anonymous"
     NO_BODY = "no_body"
     # Its comment.
     NO_COMMENT = "no_comment"

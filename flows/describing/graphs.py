@@ -33,6 +33,8 @@ def _graph_in_file(guard: Guard, path: Path, wanted: str | None, language_name: 
     try:
         with guard:
             source = decode_source(read_file(str(path)))
+            if not language_name:  # Only its content tells the language of a header.
+                language = language_of_file(path.name, source) or language
             function = _chosen_function(parse_file(source, language).functions, wanted, path)
             (row,) = to_arrow([function_columns(function, language)]).to_pylist()
             return graph_of_columns(row)

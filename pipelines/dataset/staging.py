@@ -20,6 +20,7 @@ import xxhash
 from pipelines.dataset.work_items import Unit, unit_key
 from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import find_language, language_of_file
+from pipelines.languages.description import Language
 from pipelines.parsing.duplicate_keys import key_of
 from pipelines.parsing.rows import Outcome, Reading, read_source, read_table_row, rejection, to_arrow
 from pipelines.parsing.sketches import sketch_of
@@ -126,15 +127,24 @@ def batches_of(units: list[Unit], stage: Path, workers: int) -> list[StagingBatc
     return batches
 
 
-def _content_of(unit: Unit) -> bytes:
+def _content_of(unit: Unit) -> tuple[bytes, list[bytes]]:
+    """Its own, and that of its headers."""
     changed = TransientError(f"{unit.path} changed while it was being read. Run the command again.")
     try:
         content = Path(unit.location).read_bytes()
+        headers = [Path(header).read_bytes() for header in unit.headers]
     except FileNotFoundError:
         raise changed from None
-    if unit_key(content, unit.repo, unit.path) != unit.key:
+    if unit_key(content, unit.repo, unit.path, headers, unit.language) != unit.key:
         raise changed
-    return content
+    return content, headers
+
+
+def _language_of(unit: Unit, content: bytes) -> Language | None:
+    """None for a range of rows."""
+    if unit.first_row:
+        return None
+    return find_language(unit.language) or language_of_file(unit.path, content)
 
 
 def _guarded_reading(guard: Guard, record: Record, read: Callable[[], Reading]) -> Reading:
@@ -147,11 +157,11 @@ def _guarded_reading(guard: Guard, record: Record, read: Callable[[], Reading]) 
 
 def _readings(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Reading]]:
     """One for a file, or one for each row of a range."""
-    content = _content_of(unit)
-    language = None if unit.first_row else language_of_file(unit.path)
+    content, headers = _content_of(unit)
+    language = _language_of(unit, content)
     if language:
         record = Record(language=language.name, repo=unit.repo, path=unit.path)
-        yield record, _guarded_reading(guard, record, partial(read_source, content, language))
+        yield record, _guarded_reading(guard, record, partial(read_source, content, language, headers))
         return
     for index, cells in enumerate(json.loads(content)):
         record = Record._make(cells)

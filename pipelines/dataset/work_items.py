@@ -3,8 +3,9 @@
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,14 @@ import xxhash
 
 from pipelines.dataset.census import Census
 from pipelines.parsing.duplicate_keys import key_of
+from pipelines.parsing.headers import headers_of
 from pipelines.record import Record
 from pipelines.rejection import MAX_FILE_BYTES, Reason, Rejected
 from pipelines.sources.contents import Contents
 from pipelines.sources.folders import Found
 from schemas.io.files import atomic_file
 
+_CACHED_HEADERS = 1024
 _MEAN_RANGE_ROWS = 512
 _MAX_RANGE_BYTES = 1_000_000
 
@@ -31,6 +34,10 @@ class Unit(NamedTuple):
     # A range of rows has the number of its first one. A file has 0.
     first_row: int = 0
     excluded: bool = False
+    # The locations of the headers that a file includes. Their comments may be its functions', so the key covers them.
+    headers: tuple[str, ...] = ()
+    # Set only where the user's choice decides between the languages of a suffix.
+    language: str = ""
 
 
 @dataclass
@@ -52,8 +59,25 @@ def read_file(location: str) -> bytes:
         raise Rejected(Reason.UNREADABLE) from None
 
 
-def unit_key(content: bytes, repo: str, path: str) -> int:
-    return key_of(xxhash.xxh3_128_hexdigest(content), repo, path)
+def unit_key(content: bytes, repo: str, path: str, headers: Iterable[bytes] = (), language: str = "") -> int:
+    digests = [xxhash.xxh3_128_hexdigest(each) for each in (content, *headers)]
+    return key_of("".join(digests) + language, repo, path)
+
+
+def _header_reader(files: Mapping[str, Found]) -> Callable[[str, str], bytes | None]:
+    """Only a file of the same repository that is read anyway can lend its comments, and so no link or skipped file."""
+
+    @lru_cache(maxsize=_CACHED_HEADERS)
+    def read(repo: str, location: str) -> bytes | None:
+        found = files.get(location)
+        if found is None or found.reason or found.repo != repo:
+            return None
+        try:
+            return read_file(location)
+        except Rejected:
+            return None
+
+    return read
 
 
 def _ranges(records: Iterable[Record]) -> Iterator[list[Record]]:
@@ -95,6 +119,7 @@ def add_units(corpus: Corpus, contents: list[Contents], inbox: Path, staged: set
     census.require_one_kind_of_split()
     skipped = []
     files = {found.location: found for each in contents for found in each.files}
+    read_header = _header_reader(files)
     # In the order of a hash, every shard is a random sample of the files.
     for found in sorted(files.values(), key=lambda found: key_of(found.repo, found.path)):
         try:
@@ -104,7 +129,9 @@ def add_units(corpus: Corpus, contents: list[Contents], inbox: Path, staged: set
         except Rejected as rejected:
             skipped.append(found._replace(reason=rejected.reason))
         else:
-            key = unit_key(content, found.repo, found.path)
-            units.append(Unit(key, found.location, found.repo, found.path, len(content)))
+            headers = headers_of(found.location, content, partial(read_header, found.repo))
+            key = unit_key(content, found.repo, found.path, headers.values(), found.language)
+            unit = Unit(key, found.location, found.repo, found.path, len(content))
+            units.append(unit._replace(headers=tuple(headers), language=found.language))
     corpus.units += [unit._replace(excluded=True) for unit in units] if excluded else units
     corpus.skipped += [] if excluded else skipped

@@ -70,6 +70,8 @@ class Language:
 
     # A function cut from its file is tried in each frame, at `%s`, until one parses.
     frames: tuple[str, ...] = ("%s",)
+    # Adds what the code of a table's cell needs to be read as a file.
+    as_file: Callable[[str], str] = str
     # Blanks out what the grammar cannot read, such as macros. Rows lose it too.
     without_unreadable: Rewrite = _unchanged
     # After a syntax error, spells newer syntax in a way that the grammar knows. Rows keep the text as it was written.

@@ -22,6 +22,8 @@ class ParsedFile(NamedTuple):
     functions: list[Function]
     # The lines of syntax errors that lie in none of `functions`.
     error_lines: list[int]
+    # Functions without a name. One that lies inside another function is part of that, and is not listed.
+    anonymous: Sequence[Function] = ()
 
 
 def _first_error(node: Node, language: Language) -> tuple[Node, Node]:
@@ -114,6 +116,17 @@ def _without_block(start: Node, source: bytes) -> bytes:
     return overwritten(source, [(block_start, spaces_for(source[block_start:block_end]))])
 
 
+def _outermost_anonymous(functions: list[Function]) -> list[Function]:
+    anonymous = []
+    end_of_outermost = 0
+    for function in functions:
+        if function.node.start_byte >= end_of_outermost:
+            end_of_outermost = function.node.end_byte
+            if function.name_node is None:
+                anonymous.append(function)
+    return anonymous
+
+
 def parse_file(source: bytes, language: Language, headers: Sequence[bytes] = ()) -> ParsedFile:
     """The named functions of a file, with as many as possible saved from the syntax errors of others."""
     attempt = _attempt(source, language, headers)
@@ -135,4 +148,4 @@ def parse_file(source: bytes, language: Language, headers: Sequence[bytes] = ())
         error_lines.append(start.start_point.row + 1)
     elif root.has_error and (stray := _stray_error(root, language)):
         error_lines.append(stray.start_point.row + 1)
-    return ParsedFile(named, error_lines)
+    return ParsedFile(named, error_lines, _outermost_anonymous(attempt.functions))

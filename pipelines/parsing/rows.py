@@ -1,9 +1,8 @@
 """From a source file or a corpus record to rows, each either a function with its graph or a rejection."""
 
 import codecs
-import importlib.util
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +15,7 @@ from pipelines.languages.grammars import grammar_of
 from pipelines.languages.rules.base import Rules
 from pipelines.languages.styles import MACHINE_MARK
 from pipelines.parsing.duplicate_keys import exact_key, key_of, near_key
+from pipelines.parsing.encodings import declared_encoding
 from pipelines.parsing.functions import Function, lone_function
 from pipelines.parsing.graph import build_graph
 from pipelines.parsing.recovery import parse_file
@@ -79,7 +79,8 @@ def decode_source(content: bytes) -> bytes:
     """A file's text as UTF-8, with no BOM and with plain line ends."""
     check_is_text(content)
     try:
-        return importlib.util.decode_source(content).encode()
+        text = content.removeprefix(codecs.BOM_UTF8).decode(declared_encoding(content))
+        return text.replace("\r\n", "\n").replace("\r", "\n").encode()
     except (SyntaxError, UnicodeError, LookupError):
         raise Rejected(Reason.UNDECODABLE) from None
 
@@ -181,25 +182,24 @@ def _outcome_of(function: Function, language: Language, rules: Rules) -> Outcome
     return _usable(function, columns, language, rules)
 
 
-def read_source(content: bytes, language: Language) -> Reading:
-    """An outcome for each named function, and for each syntax error outside them. Raises `Rejected` for the file."""
+def read_source(content: bytes, language: Language, headers: Sequence[bytes] = ()) -> Reading:
+    """An outcome for each function, and for each syntax error outside them. Raises `Rejected` for the file."""
     source = decode_source(content)
     if is_generated(source):
         raise Rejected(Reason.GENERATED)
-    functions, error_lines = parse_file(source, language)
-    reading = Reading(found=len(functions) + len(error_lines), outcomes=[])
+    functions, error_lines, anonymous = parse_file(source, language, headers)
+    reading = Reading(found=len(functions) + len(anonymous) + len(error_lines), outcomes=[])
     if functions:
         rules = _rules_around(functions[0], language)
         reading.outcomes += [_outcome_of(function, language, rules) for function in functions]
+    reading.outcomes += [rejection(Reason.ANONYMOUS, function.comment, function.line) for function in anonymous]
     reading.outcomes += [rejection(Reason.SYNTAX_ERROR, line=line) for line in error_lines]
     return reading
 
 
 def _read_code_cell(code: str, language: Language) -> Reading:
     """Reads the code of a row that has no comment beside it, as if it were a file."""
-    if language.name == "php" and "<?" not in code:
-        code = f"<?php {code}"
-    reading = read_source(code.encode(), language)
+    reading = read_source(language.as_file(code).encode(), language)
     if not reading.found:
         raise Rejected(Reason.NO_FUNCTION)
     return reading

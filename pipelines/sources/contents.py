@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pipelines.languages.catalogue import language_named, language_of_file
+from pipelines.languages.catalogue import language_named, language_of_file, languages_of_file
 from pipelines.record import Record
 from pipelines.rejection import Reason
 from pipelines.sources import hub
@@ -163,9 +163,11 @@ def _lfs_pointers(files: list[Found]) -> list[Found]:
 def _without_other_languages(files: list[Found], wanted: str) -> Iterator[Found]:
     name = language_named(wanted).name
     for found in files:
-        language = language_of_file(found.path)
-        if language is None or language.name == name:
+        candidates = [language.name for language in languages_of_file(found.path)]
+        if not candidates or candidates == [name]:
             yield found
+        elif name in candidates:
+            yield found._replace(language=name)
 
 
 def _recognise(location: Location, settings: DataSettings, waiting: list[_Table]) -> Iterator[Contents]:

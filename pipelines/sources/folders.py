@@ -34,6 +34,8 @@ class Found(NamedTuple):
     repo: str
     path: str
     reason: Reason | None = None
+    # Set only where the user's choice decides between the languages of a suffix.
+    language: str = ""
 
 
 class _Scope(NamedTuple):

@@ -123,8 +123,14 @@ def test_only_plain_text_is_a_docstring(prefix):
 
 
 def test_a_callback_does_not_take_the_name_of_a_result():
-    functions = parse_file(b"/** All heights. */\nconst heights = lawns.map(a => a.h);", language_named("js")).functions
-    assert functions == []
+    source = "/** All heights. */\nconst heights = lawns.map(a => a.parts.map(b => b.h));"
+    assert [outcome.reason for outcome in read_source(source.encode(), language_named("js"))] == ["anonymous"]
+
+
+def test_a_ruby_file_of_binary_strings_is_read():
+    source = "# -*- encoding: binary -*-\n\n# Mäht es ab.\ndef mow; 1; end\n\ndef rake; 2; end\n"
+    assert summaries("ruby", source) == {"mow": "Mäht es ab.", "rake": "no_comment"}
+    assert comments_written("ruby", source) == 1
 
 
 NEW_SYNTAX = [

@@ -82,5 +82,6 @@ PHP = Language(
     comments=Docblocks,
     rules=PhpRules,
     is_special=lambda function: function.node.type == "method_declaration" and function.name.startswith("__"),
+    as_file=lambda code: code if "<?" in code else f"<?php {code}",
     frames=("<?php %s", "<?php class _ { %s\n}", "%s"),
 )
