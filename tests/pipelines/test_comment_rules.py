@@ -167,6 +167,11 @@ def test_kotlin_annotations_hide_no_function(annotations, after):
     assert result.count("[she]") == source.count("fun ")
 
 
+def test_aligned_go_functions_stay_aligned():
+    source = "package a\n\nfunc mow() int  { return 1 }\nfunc rake() int { return 2 }\n"
+    assert summaries("go", annotate("go", source)) == {"mow": "machine_written", "rake": "no_comment"}
+
+
 def test_the_comment_of_a_broken_function_does_not_pass_to_the_next():
     source = (
         "class A {\n/** Fails. */\nint bad() {\n  if (x) {\n}\nint mow() { return 1; }\nint rake() { return 2; }\n}"

@@ -1,6 +1,8 @@
 """Go. A method inherits no documentation, and tests live only in their own files."""
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
 from tree_sitter import Node
 
@@ -8,7 +10,7 @@ from pipelines.languages import markup
 from pipelines.languages.description import Language, Named
 from pipelines.languages.grammars import from_wheel
 from pipelines.languages.rules.base import Rules
-from pipelines.languages.rules.comments import Comment, directives, has_words
+from pipelines.languages.rules.comments import Comment, Definition, Place, directives, has_words
 from pipelines.languages.rules.comments_above import NOTHING, CommentsAbove
 from pipelines.languages.styles import MACHINE_MARK, Style
 
@@ -24,6 +26,9 @@ _HIDDEN_LINE = re.compile(r"//([a-z0-9]+:[a-z0-9]|(line|extern|export) (?![a-z]+
 _NAME_ALONE = r"\w+\ (godoc|\.\.\.)\s*$"
 # The "@Summary " of "// @Summary List the carts"
 _SWAG_SUMMARY = re.compile(r"(?<=//)\s*@Summary\s+", re.IGNORECASE)
+# func (c Carts) Len() int { return len(c) }
+_ONE_LINE_FUNCTION = re.compile(rb"func .*\}")
+_LONGEST_RUN = 200
 _SPECIAL_METHODS = {"String", "GoString", "Error"}
 
 
@@ -50,6 +55,16 @@ class GoComments(CommentsAbove):
             return Comment(text)
         comment = super().comment_from(shown)
         return comment._replace(is_documentation=True) if comment.is_directive else comment
+
+    def place_for(self, function: Definition, lines: Sequence[bytes], style: Style) -> Place | None:
+        """gofmt aligns the bodies in a run of one-line functions. A comment within it would leave it misaligned."""
+        row = function.root.start_point.row
+        if row > 0 and lines[row].endswith(b"}") and _ONE_LINE_FUNCTION.fullmatch(lines[row - 1]):
+            above = takewhile(_ONE_LINE_FUNCTION.fullmatch, reversed(lines[max(0, row - _LONGEST_RUN) : row]))
+            below = takewhile(_ONE_LINE_FUNCTION.fullmatch, lines[row : row + _LONGEST_RUN])
+            if any(b"  {" in line for line in (*above, *below)):
+                return None
+        return super().place_for(function, lines, style)
 
 
 def _receiver(function: Node) -> Node | None:

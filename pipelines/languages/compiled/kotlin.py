@@ -12,10 +12,13 @@ from pipelines.languages.rules.base import children_of, text_of
 from pipelines.languages.rules.comments import directives
 from pipelines.languages.rules.comments_above import CommentsAbove
 
-# A function at the top of a file, from its annotations to its `fun`: @Suppress("unused") private fun
+# Annotations at the top of a file: @Suppress("unused")
+_ANNOTATIONS = re.compile(
+    rb"^(?P<annotations>(@[\w.:]++(\((?:[^()]|\([^()]{0,500}+\)){0,2000}+\))?\s++){1,20}+)", re.MULTILINE
+)
+# The same, up to the `fun` of their function: @Suppress("unused") private fun
 _ANNOTATED_FUNCTION = re.compile(
-    rb"^(?P<annotations>(@[\w.:]++(\((?:[^()]|\([^()]{0,500}+\)){0,2000}+\))?\s++){1,20}+)"
-    rb"(/\*(?s:.{0,2000}?)\*/\s*+|//.*+\s*+){0,20}+([a-z]++\s++){0,6}?(?P<keyword>fun)\s",
+    _ANNOTATIONS.pattern + rb"(/\*(?s:.{0,2000}?)\*/\s*+|//.*+\s*+){0,20}+([a-z]++\s++){0,6}?(?P<keyword>fun)\s",
     re.MULTILINE,
 )
 # "class Cart", and on a later line its "@Inject internal constructor("
@@ -53,8 +56,7 @@ def _without_misread_annotations(source: bytes, parse: Parse) -> bytes:
 
 def _without_top_level_annotations(source: bytes) -> bytes:
     """Even a comment can tip the grammar's choice between an annotation and an expression."""
-    functions = _ANNOTATED_FUNCTION.finditer(source)
-    return overwritten(source, [(function.start(), spaces_for(function["annotations"])) for function in functions])
+    return _ANNOTATIONS.sub(lambda annotations: spaces_for(annotations[0]), source)
 
 
 def _with_members_ended(source: bytes, parse: Parse) -> bytes:
