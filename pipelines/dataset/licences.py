@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from pipelines.dataset.database import Database
-from pipelines.dataset.work_items import Unit
+from pipelines.dataset.unit import Unit
 from pipelines.licence_files import UNRECOGNISED, all_of, licence_in, spdx_expression
 
 

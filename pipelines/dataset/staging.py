@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from pipelines.dataset.work_items import Unit, unit_key
+from pipelines.dataset.unit import Unit, unit_key
 from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import find_language, language_of_file
 from pipelines.languages.description import Language

@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
-
-import xxhash
 
 from pipelines.dataset.census import Census
+from pipelines.dataset.unit import Unit, unit_key
 from pipelines.parsing.duplicate_keys import key_of
 from pipelines.parsing.headers import headers_of
 from pipelines.record import Record
@@ -23,21 +21,6 @@ from schemas.io.files import atomic_file
 _CACHED_HEADERS = 1024
 _MEAN_RANGE_ROWS = 512
 _MAX_RANGE_BYTES = 1_000_000
-
-
-class Unit(NamedTuple):
-    key: int
-    location: str
-    repo: str
-    path: str
-    size: int
-    # A range of rows has the number of its first one. A file has 0.
-    first_row: int = 0
-    excluded: bool = False
-    # The locations of the headers that a file includes. Their comments may be its functions', so the key covers them.
-    headers: tuple[str, ...] = ()
-    # Set only where the user's choice decides between the languages of a suffix.
-    language: str = ""
 
 
 @dataclass
@@ -57,11 +40,6 @@ def read_file(location: str) -> bytes:
             return file.readall()
     except OSError:
         raise Rejected(Reason.UNREADABLE) from None
-
-
-def unit_key(content: bytes, repo: str, path: str, headers: Iterable[bytes] = (), language: str = "") -> int:
-    digests = [xxhash.xxh3_128_hexdigest(each) for each in (content, *headers)]
-    return key_of("".join(digests) + language, repo, path)
 
 
 def _header_reader(files: Mapping[str, Found]) -> Callable[[str, str], bytes | None]:
@@ -89,7 +67,8 @@ def _ranges(records: Iterable[Record]) -> Iterator[list[Record]]:
         size += len(record.code) + len(record.comment or "") + 100
         if key_of(record.code) % _MEAN_RANGE_ROWS == 1 or size > _MAX_RANGE_BYTES:
             yield rows
-            rows, size = [], 0
+            rows = []
+            size = 0
     if rows:
         yield rows
 
@@ -133,5 +112,8 @@ def add_units(corpus: Corpus, contents: list[Contents], inbox: Path, staged: set
             key = unit_key(content, found.repo, found.path, headers.values(), found.language)
             unit = Unit(key, found.location, found.repo, found.path, len(content))
             units.append(unit._replace(headers=tuple(headers), language=found.language))
-    corpus.units += [unit._replace(excluded=True) for unit in units] if excluded else units
-    corpus.skipped += [] if excluded else skipped
+    if excluded:
+        corpus.units += [unit._replace(excluded=True) for unit in units]
+    else:
+        corpus.units += units
+        corpus.skipped += skipped

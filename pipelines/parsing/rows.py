@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from tree_sitter import Node
 
 from pipelines.languages.catalogue import find_language
 from pipelines.languages.description import Language
@@ -147,21 +146,13 @@ def _rules_around(function: Function, language: Language) -> Rules:
     return language.rules(root, grammar_of(language))
 
 
-def _is_test_code(function: Function, rules: Rules) -> bool:
-    # `Rules.exemption` would also look for overrides, which takes a quarter of the time of reading Python.
-    node: Node | None = function.node
-    while node is not None and not rules.holds_tests(node):
-        node = node.parent
-    return node is not None or rules.is_test(function.node)
-
-
 def _usable(function: Function, columns: dict[str, Any], language: Language, rules: Rules) -> Outcome:
     return Outcome(
         function.line,
         columns["name"],
         columns=columns,
         comment=columns["comment"],
-        is_test=_is_test_code(function, rules),
+        is_test=rules.is_test_code(function.node),
         is_special=language.is_special(function),
     )
 

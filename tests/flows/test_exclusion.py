@@ -9,11 +9,11 @@ from she_model.data.training_neighbours import index_of
 from tests.support import DATA, build, needs_data, rows_of, write_corpus, write_files
 
 
-def disguised(code, language):
+def disguised(code, language, number):
     """With other line ends and spacing, and for Java, in a class with a comment of its own."""
     if language == "python":
         return code.replace("\n", "  \r\n") if "\\\n" not in code else code
-    return "class Copy {\n/** Does the planted thing. */\n" + re.sub(r"\n\s+", "\n", code) + "\n}\n"
+    return f"class Copy {{\n/** Does planted thing {number}. */\n" + re.sub(r"\n\s+", "\n", code) + "\n}\n"
 
 
 @needs_data
@@ -21,7 +21,7 @@ def disguised(code, language):
 def test_planted_copies_of_codexglue_are_kept_out(tmp_path, language, suffix):
     benchmark = DATA / "codexglue" / language
     records = [json.loads(line) for line in (benchmark / "test.jsonl").read_text().splitlines()]
-    copies = {f"copy_{n}.{suffix}": disguised(record["code"], language) for n, record in enumerate(records)}
+    copies = {f"copy_{n}.{suffix}": disguised(record["code"], language, n) for n, record in enumerate(records)}
     sources = [
         write_files(tmp_path / "borrower", copies),
         write_corpus(tmp_path / records[0]["repo"].split("/")[1], files=3, start=100),

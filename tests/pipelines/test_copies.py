@@ -37,7 +37,8 @@ def test_what_counts_as_a_copy(original, other, summary, is_copy):
 
 def test_copies_are_found_among_many_functions_with_one_summary():
     generator = random.Random(0)
-    originals = [generator.sample(words(0, 5000), 40) for _ in range(1000)]
+    vocabulary = words(0, 5000)
+    originals = [generator.sample(vocabulary, 40) for _ in range(1000)]
     copies = [tokens[:36] + words(6000, 6004) for tokens in originals]
     sketches = sketches_of(*((tokens, "constructor .") for tokens in originals + copies))
     groups = copy_groups(sketches, np.arange(2000))

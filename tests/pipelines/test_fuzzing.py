@@ -82,10 +82,10 @@ CORPORA = [
 ]
 
 
-def stored(outcomes):
-    """The rows among them, which must fit a shard."""
+def stored(read, *arguments):
+    """Whether that gives rows, which must fit a shard."""
     with suppress(Rejected):
-        rows = [outcome.columns for outcome in outcomes if outcome.columns]
+        rows = [outcome.columns for outcome in read(*arguments) if outcome.columns]
         return bool(rows and to_arrow(rows))
 
 
@@ -103,11 +103,11 @@ def test_the_readers(tmp_path):
             records = [record for each in contents for table in each.tables.values() for record in table]
         finally:
             assert all("unpacked-" in str(file) for file in tmp_path.rglob("*.py") if source not in file.parents)
-        return any([stored(read_table_row(record)) for record in records]) or any(each.files for each in contents)  # noqa: C419
+        return any([stored(read_table_row, record) for record in records]) or any(each.files for each in contents)  # noqa: C419
 
     def code(draw):
         language, sample = draw.choice(CODE)
-        return stored(read_source(mutated(sample, [text for _, text in CODE], draw), language_named(language)))
+        return stored(read_source, mutated(sample, [text for _, text in CODE], draw), language_named(language))
 
     def settings(draw):
         sample = "\n".join(

@@ -1,10 +1,11 @@
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 from pipelines.licence_files import licence_in
-from tests.support import build, write_corpus, write_files
+from tests.support import build, python_function, write_corpus, write_files
 
 APACHE = (Path(__file__).parents[2] / "LICENSE").read_text()
 TAGGED = "SPDX-License-Identifier: MIT\n"
@@ -43,3 +44,12 @@ def test_licences_reach_the_manifest_and_the_card(tmp_path):
     dataset = build(tmp_path, folder, archive, write_corpus(tmp_path / "silent", files=2, start=4))
     assert dataset.manifest["licences"] == {"shop": "Apache-2.0", "till": "MIT"}
     assert "| MIT | 1 | till |" in (dataset.path / "README.md").read_text()
+
+
+def test_a_table_states_each_repository_s_licence(tmp_path):
+    rows = [
+        {"code": python_function(n), "language": "python", "repo": f"shop/r{n % 2}", "license": ["mit", "isc"][n % 2]}
+        for n in range(8)
+    ]
+    write_files(tmp_path, {"rows.jsonl": "\n".join(map(json.dumps, rows))})
+    assert build(tmp_path, tmp_path / "rows.jsonl").manifest["licences"] == {"shop/r0": "MIT", "shop/r1": "ISC"}

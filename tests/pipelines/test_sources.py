@@ -471,7 +471,10 @@ def test_the_public_corpora_keep_their_rows(tmp_path, folder, language, splits):
     dataset = build(tmp_path, DATA / folder, language=language, workers=2)
     counts = dataset.manifest["counts"]
     assert counts["read"] == (sum(splits.values()) if splits else 48_658)
-    assert counts["kept"] >= 0.995 * counts["read"]
+    # Only a corpus without published splits loses its edited copies.
+    edited_copies = counts["rejected"].get("edited_copy", 0)
+    assert edited_copies <= (0 if splits else 0.2 * counts["read"])
+    assert counts["kept"] + edited_copies >= 0.995 * counts["read"]
     for split, rows in (splits or {}).items():
         assert 0.995 * rows <= dataset.rows(split) <= rows
 

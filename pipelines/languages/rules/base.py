@@ -121,6 +121,10 @@ class Rules:
             return Exemption.OVERRIDE
         return None
 
+    def is_test_code(self, function: Node) -> bool:
+        """Whether the function is a test, or lies in code that exists only for tests."""
+        return self.is_test(function) or self._lies_in_test_code(function)
+
     def nodes_of(self, *kinds: str) -> list[Node]:
         """Every node of these kinds in the file."""
         return QueryCursor(_query_for(self._grammar, kinds)).captures(self.root).get("found", [])

@@ -38,6 +38,7 @@ _COLUMNS = {
     "class_name": ("class_name",),
     "split": ("partition", "split_name", "split"),
     "holdout": (),
+    "licence": ("license", "licence", "licenses", "max_stars_repo_licenses"),
 }
 # Elsewhere these names may mean anything, so they count only in a table that has a mark of our own datasets.
 _OWN_COLUMNS = {"name": ("name",), "reference": ("reference",), "holdout": ("holdout",)}
@@ -231,5 +232,6 @@ def records_of(
             name=cells["name"].strip(),
             split=_split(cells["split"], split, origin),
             class_name=cells["class_name"].strip(),
+            licence=cells["licence"].strip(),
             holdout=cells["holdout"].strip().lower() in ("true", "1"),
         )
