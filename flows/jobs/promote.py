@@ -46,6 +46,7 @@ def _compare_on_holdout(run: Run, champion: Run, dataset: Dataset) -> Decision:
     from flows.jobs.scoring.seen import seen_rows
     from flows.jobs.train import read_model
     from she_model.data.streaming import read_split
+    from she_model.data.type_tables import OtherTypeTables
     from she_model.metrics.scoring import score_systems
 
     is_unseen = ~seen_rows([run, champion], dataset, "valid")
@@ -63,7 +64,10 @@ def _compare_on_holdout(run: Run, champion: Run, dataset: Dataset) -> Decision:
 
     systems = {}
     for rival in (run, champion):
-        model, profile = read_model(rival)
+        try:
+            model, profile = read_model(rival)
+        except OtherTypeTables:
+            return _held(champion, f"Run {rival.id} has other node or edge types, so this version cannot load it.")
         settings = replace(rival.settings, hardware=run.settings.hardware)
         systems[rival.id] = summarise(model, profile, holdout_rows(model.inputs.columns), settings).texts
     scored = score_systems(systems, rows["reference"].to_pylist(), ["rouge_l"], clusters.of_row)

@@ -30,6 +30,10 @@ _FIRST_TABLES = {
 }
 
 
+class OtherTypeTables(SheError):
+    """A dataset or a model is whole, but was made with other node or edge types."""
+
+
 def current_tables() -> dict[str, list[str]]:
     """The names of the types in the order of their numbers, under the keys that records store them by."""
     return {"node_types": NODE_TYPES, "edge_types": EDGE_TYPES}
@@ -40,4 +44,4 @@ def require_current_tables(record: Mapping[str, Any], folder: Path, fix: str) ->
     for key, current in current_tables().items():
         stored = record.get(key, _FIRST_TABLES[key])
         if stored != current:
-            raise SheError(f"{folder} has the {key} {stored}, but this version of SHE has {current}. {fix}")
+            raise OtherTypeTables(f"{folder} has the {key} {stored}, but this version of SHE has {current}. {fix}")

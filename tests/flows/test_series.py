@@ -14,7 +14,7 @@ from flows.jobs.history import history
 from flows.jobs.keys import run_keys
 from flows.jobs.storage.series import Series
 from she_model.model import load_model
-from tests.support import build, noun, rows_of, write_corpus, write_files
+from tests.support import TINY_ARGUMENTS, build, noun, rows_of, write_corpus, write_files
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +111,19 @@ def test_promotion_is_held_when_the_corpus_shrinks(tmp_path, run_stages):
     decision = decision_on(run_stages(tmp_path, source, train__steps=60))
     assert decision["outcome"] == "held"
     assert "from the champion's 600 training rows to 300" in decision["reason"]
+
+
+def test_promotion_is_held_when_the_champion_has_other_edge_types(command, three_runs, tmp_path):
+    champion = three_runs[1]
+    runs = tmp_path / "she-workspace" / "runs"
+    config = runs / champion.id / "model" / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"edge_types": ["default"]}))
+    command("train", champion.dataset_path, *TINY_ARGUMENTS, "--steps=3")
+    command("evaluate")
+    (new_id,) = {folder.name for folder in runs.iterdir()} - {run.id for run in three_runs}
+    decision = json.loads((runs / new_id / "promotion.json").read_text())
+    assert (decision["outcome"], decision["compared_with"]) == ("held", champion.id)
+    assert "other node or edge types" in decision["reason"]
 
 
 def test_a_finished_run_is_published(tmp_path, run_stages):
