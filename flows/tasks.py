@@ -2,9 +2,10 @@
 
 import flows.telemetry  # noqa: F401  # isort: skip
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import task
+from prefect import Task, task
 from prefect.client.schemas.objects import State
 
 from flows.experiments.running import scored_run
@@ -16,6 +17,9 @@ from schemas.dataset import Dataset
 from schemas.errors import TransientError
 from schemas.settings import Settings
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 _RETRY_SECONDS = [2.0, 10.0]
 
 
@@ -24,57 +28,39 @@ def _is_transient(_task: object, _task_run: object, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError | ConnectionError | TimeoutError)
 
 
-@task(
-    task_run_name="preprocess",
-    persist_result=False,
-    retries=2,
-    retry_delay_seconds=_RETRY_SECONDS,
-    retry_condition_fn=_is_transient,
-)
+def _stage_task(stage: Callable[P, R]) -> Task[P, R]:
+    """A task under the function's name, which is tried again by itself when its failure may pass."""
+    return Task(
+        stage,
+        task_run_name=stage.__name__,
+        persist_result=False,
+        retries=len(_RETRY_SECONDS),
+        retry_delay_seconds=_RETRY_SECONDS,
+        retry_condition_fn=_is_transient,
+    )
+
+
+@_stage_task
 def preprocess(request: Request) -> Preprocessed:
     return stages.preprocess_stage(request)
 
 
-@task(
-    task_run_name="train",
-    persist_result=False,
-    retries=2,
-    retry_delay_seconds=_RETRY_SECONDS,
-    retry_condition_fn=_is_transient,
-)
+@_stage_task
 def train(request: Request, preprocessed: Preprocessed) -> Run:
     return stages.train_stage(request, preprocessed)
 
 
-@task(
-    task_run_name="evaluate",
-    persist_result=False,
-    retries=2,
-    retry_delay_seconds=_RETRY_SECONDS,
-    retry_condition_fn=_is_transient,
-)
+@_stage_task
 def evaluate(run: Run) -> Run:
     return stages.evaluate_stage(run)
 
 
-@task(
-    task_run_name="report",
-    persist_result=False,
-    retries=2,
-    retry_delay_seconds=_RETRY_SECONDS,
-    retry_condition_fn=_is_transient,
-)
+@_stage_task
 def report(run: Run) -> Run:
     return stages.report_stage(run)
 
 
-@task(
-    task_run_name="publish",
-    persist_result=False,
-    retries=2,
-    retry_delay_seconds=_RETRY_SECONDS,
-    retry_condition_fn=_is_transient,
-)
+@_stage_task
 def publish(run: Run, url: str) -> str:
     return stages.publish_stage(run, url)
 

@@ -105,7 +105,8 @@ def _is_data(name: str) -> bool:
 
 def _found_at(location: Location, settings: DataSettings) -> Iterator[Found]:
     """Files of code and of data, and whatever is skipped."""
-    root, repo = location.root, location.repo
+    root = location.root
+    repo = location.repo
     if location.files:
         found = locate_files(root, location.files, repo, settings.exclude, downloaded=location.downloaded)
     else:
