@@ -26,7 +26,7 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 
 SUFFIXES = {
-    "c": (".c",),
+    "c": (".c", ".h"),
     "cpp": (".cpp", ".cc", ".h"),
     "csharp": (".cs",),
     "go": (".go",),
@@ -37,6 +37,7 @@ SUFFIXES = {
     "python": (".py",),
     "ruby": (".rb",),
     "rust": (".rs",),
+    "scala": (".scala",),
     "typescript": (".ts",),
 }
 # A test's comment tells a scenario, and vendored code has a licence of its own.
@@ -46,7 +47,7 @@ ALWAYS_DROPPED = (
     "vendor/ _vendor/ vendored/ third_party/ third-party/ thirdparty/"
 )
 # A file without its language's mark has no documented function, and parsing it would only take time.
-DOC_MARKS = {"csharp": b"<summary>", "java": b"/**", "kotlin": b"/**", "php": b"/**", "rust": b"///"}
+DOC_MARKS = {"csharp": b"<summary>", "java": b"/**", "kotlin": b"/**", "php": b"/**", "rust": b"///", "scala": b"/**"}
 # Files with these teach a tag, or the sentences of JAXB's code generator.
 POOR_MARKS = (b"<devdoc>", b"@XmlAccessorType")
 
@@ -84,6 +85,9 @@ DEBIAN = [
     Package("tomcat10", "10.1.60-1~deb12u1", "java", "Apache-2.0", keep="/java/"),
     Package("libapache-poi-java", "4.0.1-4", "java", "Apache-2.0", "legal/LICENSE", "/src/", "*AbstractType.java"),
     Package("guava-libraries", "31.1-1", "java", "Apache-2.0", "COPYING", "/guava/src/"),
+    Package("derby", "10.14.2.0-2", "java", "Apache-2.0", keep="/java/", drop="demo/"),
+    Package("ant", "1.10.13-1", "java", "Apache-2.0", keep="/src/main/"),
+    Package("scala", "2.11.12-5", "scala", "BSD-3-Clause", "doc/LICENSE.md", "/src/"),
     Package("golang-1.19", "1.19.8-2", "go", "BSD-3-Clause", keep="/src/"),
     Package(
         "kubernetes",
@@ -110,6 +114,7 @@ DEBIAN = [
         "/compiler/ /library/ /src/",
         "stdarch/ /src/doc/",
     ),
+    Package("cargo", "0.66.0+ds1-1", "rust", "MIT OR Apache-2.0", "LICENSE-MIT", "/src/ /crates/"),
     Package("rust-tokio", "1.24.2-1", "rust", "MIT"),
     Package(
         "mono",
@@ -139,12 +144,14 @@ DEBIAN = [
     Package("abseil", "20220623.1-1+deb12u2", "cpp", "Apache-2.0"),
     Package("postgresql-15", "15.20-0+deb12u1", "c", "PostgreSQL", "COPYRIGHT", "/src/ /contrib/", "snowball/"),
     Package("subversion", "1.14.2-4+deb12u1", "c", "Apache-2.0", keep="/subversion/", drop="lz4/ utf8proc/"),
+    Package("apache2", "2.4.72-1~deb12u1", "c", "Apache-2.0"),
     Package("kotlin", "1.3.31+ds1-1", "kotlin", "Apache-2.0", "license/LICENSE.txt"),
     Package("kotlinx-coroutines", "1.0.1-2", "kotlin", "Apache-2.0", "LICENSE.txt"),
 ]
 NPM = [
     Package("google-closure-library", "20230802.0.0", "javascript", "Apache-2.0", keep="/closure/goog/"),
     Package("@cesium/engine", "24.0.0", "javascript", "Apache-2.0", "LICENSE.md", "/Source/", "ThirdParty/"),
+    Package("@babylonjs/core", "9.37.1", "javascript", "Apache-2.0", "license.md"),
     Package("ol", "10.11.0", "javascript", "BSD-2-Clause", "LICENSE.md", drop="/dist/"),
     Package("maplibre-gl", "6.23.1", "typescript", "BSD-3-Clause", "LICENSE.txt", "/src/"),
     Package("@fluidframework/tree", "3.1.0", "typescript", "MIT", keep="/src/"),
@@ -152,7 +159,7 @@ NPM = [
 # These are copied from the environment, at the versions that it has.
 INSTALLED = {
     "Apache-2.0": "absl-py apache-beam cyclopts datasets docker grpcio huggingface_hub nltk prefect pyarrow pymongo "
-    "tensorboard tornado",
+    "tensorboard tornado transformers peft accelerate boto3 botocore moto",
     "Apache-2.0 AND MIT": "aiohttp",
     "Apache-2.0 OR BSD-2-Clause": "packaging",
     "BSD-2-Clause": "apprise pygments",
@@ -163,7 +170,7 @@ INSTALLED = {
     "MIT-CMU": "pillow",
 }
 INSTALLED_DROPPED = "externals/ _migrations/ clients/ typeshed/"
-HELD_OUT = {"abseil", "alembic", "dnlib", "doctrine", "joblib", "maplibre-gl", "rich", "rust-tokio", "tornado"}
+HELD_OUT = {"abseil", "alembic", "doctrine", "joblib", "maplibre-gl", "rich", "rust-tokio", "tornado"}
 
 
 def download(command: list[str], folder: Path, pattern: str) -> Path:
@@ -210,9 +217,7 @@ def unpack(package: Package, archive: Path, folder: Path) -> None:
             elif package.selects(path):
                 content = members.extractfile(member).read()
                 if is_worth_reading(content, package.language):
-                    # The base model reads C through the grammar of C++.
-                    stored = path.with_suffix(".cc") if package.language == "c" else path
-                    write(folder / stored, content)
+                    write(folder / path, content)
     if not (folder / "LICENSE").exists():
         sys.exit(f"{archive} has no {package.licence_file}. Check its licence, and name the file that holds it.")
 
