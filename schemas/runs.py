@@ -10,6 +10,17 @@ Scores = dict[str, float]
 Intervals = dict[str, list[float]]
 
 
+class ParentModel(TypedDict):
+    """A model from a folder or a URL that a run began from."""
+
+    # From its content.
+    id: str
+    # Its folder's name, or its URL without credentials.
+    name: str
+    # A digest of where it was.
+    source: str
+
+
 class RunRecord(TypedDict):
     """`run.json`"""
 
@@ -26,6 +37,7 @@ class RunRecord(TypedDict):
     preprocess_seconds: float
     # The run whose weights this one began from.
     parent: str | None
+    parent_model: NotRequired[ParentModel]
     versions: dict[str, str]
 
 

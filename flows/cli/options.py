@@ -69,8 +69,10 @@ class TrainingOptions:
     "The time for training and its validation."
     steps: Count | None = None
     "An exact number of training steps."
-    start_from: Annotated[RunName | None, Parameter(name="--from", group=(_TRAINING, _ONE_PARENT))] = None
-    "Begin from this run: an id, `latest` or `champion`."
+    start_from: Annotated[RunName | None, Parameter(name="--from", metavar="MODEL", group=(_TRAINING, _ONE_PARENT))] = (
+        None
+    )
+    "Begin from a run's id, `latest`, `champion`, a model's folder or URL, or `none`."
     warm_start: Annotated[Flag, Parameter(group=(_TRAINING, _ONE_PARENT))] = False
     "Begin from the champion."
 

@@ -20,8 +20,8 @@ def checked_request(
     publish: str | None = None,
 ) -> "Request":
     """Raises for every mistake that can be seen before any work is done."""
+    from flows.jobs.keys.parents import require_parent_exists
     from flows.jobs.request import Request
-    from flows.jobs.storage.series import RUN_ALIASES, find_run
 
     chosen = settings.resolve(training, corpus)
     request = Request(
@@ -35,7 +35,5 @@ def checked_request(
         runner_options=list(runner.runner_options),
         publish=publish,
     ).checked()
-    parent = training.start_from if training else None
-    if parent and parent not in RUN_ALIASES:  # A mistyped id need not wait for the preprocessing.
-        find_run(place.open(), parent)
+    require_parent_exists(place.open(), request.full_settings().train.start_from)
     return request

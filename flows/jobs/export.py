@@ -4,6 +4,8 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from flows.jobs.scoring.seen import keys_of_run
+from flows.jobs.scoring.seen_file import SHARED_SEEN, write_shared_keys
 from flows.jobs.train import calibrate, read_model
 from flows.jobs.workspace import Run
 from flows.reports.model_card import model_card
@@ -23,7 +25,8 @@ def _require_free(out: Path, model: Model) -> None:
     if not out.exists():
         return
     names = {entry.name for entry in out.iterdir()} if out.is_dir() else {out.name}
-    is_earlier_export = PROFILE in names and names <= {CONFIG, WEIGHTS, PROFILE, CARD, ATTRIBUTES, *model.files}
+    ours = {CONFIG, WEIGHTS, PROFILE, SHARED_SEEN, CARD, ATTRIBUTES, *model.files}
+    is_earlier_export = PROFILE in names and names <= ours
     if names and not is_earlier_export:
         raise SheError(f"{out} holds other files. Name a new or empty folder, or an earlier export.")
 
@@ -54,6 +57,7 @@ def export(run: Run, out: Path, with_training_text: bool = False) -> Path:
     with atomic_folder(out, private=keeps_training_text) as folder:
         model.save(folder)
         profile.save(folder)
+        write_shared_keys(folder, keys_of_run(run))
         card = model_card(run.record, run.training(), metrics, profile, has_index=keeps_training_text)
         write_text(folder / CARD, card)
         lfs = "filter=lfs diff=lfs merge=lfs -text"

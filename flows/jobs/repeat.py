@@ -34,8 +34,8 @@ def how_to_repeat(run: Run) -> Repeat:
         words += ["--workspace", _shell_path(run.workspace.path, folder)]
     words += ["--config", _shell_path(run.config_path, folder)]
     words += ["--steps", str(run.training()["planned_steps"])]
-    if parent:
-        words += ["--from", parent.id]
+    if run.parent_id:
+        words += ["--from", run.parent_id]
     elif run.settings.train.warm_start:  # There was no champion then.
         words += ["--set", "train.warm_start=false"]
     words.append("--evaluate")

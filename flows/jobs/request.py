@@ -9,6 +9,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
+from flows.jobs.keys.parents import is_location
+from flows.jobs.storage.model_folders import public_location
 from flows.jobs.storage.series import Series, join_series
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER, BeamRunner
@@ -95,7 +97,8 @@ class Request:
         if self._is_checked:
             return self
         workspace = Workspace(self.workspace)
-        data = self.full_settings().data
+        settings = self.full_settings()
+        data = settings.data
         # These two raise on a name that will not do.
         if data.language:
             language_named(data.language)
@@ -108,6 +111,8 @@ class Request:
             changes["data.language"] = "python"
         if data.exclude_corpus:
             changes["data.exclude_corpus"] = [resolved(hide(source)) for source in data.exclude_corpus]
+        if is_location(settings.train.start_from):
+            changes["train.start_from"] = public_location(settings.train.start_from)
         publish = _public_destination(self.publish) if self.publish else None
         request = replace(self, sources=sources, workspace=str(workspace.path), settings=changes, publish=publish)
         object.__setattr__(request, "_is_checked", True)

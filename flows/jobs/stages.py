@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flows.jobs.keys.freshness import has_fresh_scores
+from flows.jobs.keys.parents import Choices
 from flows.jobs.keys.run_keys import run_for
 from flows.jobs.preprocess import preprocess
 from flows.jobs.promote import consider_promotion
@@ -49,7 +50,8 @@ def preprocess_stage(request: Request) -> Preprocessed:
 
 def train_stage(request: Request, preprocessed: Preprocessed) -> Run:
     dataset = Dataset.open(preprocessed.dataset_path)
-    run = run_for(Workspace(request.workspace), dataset, request.full_settings(), preprocessed.seconds)
+    choices = Choices(request.preset, request.settings)
+    run = run_for(Workspace(request.workspace), dataset, request.full_settings(), preprocessed.seconds, choices)
     if run.is_trained:
         log.info("Run %s has trained on this data with these settings already.", run.id)
         run.discard_checkpoints()  # A job that was killed just after it stored the model has left them.

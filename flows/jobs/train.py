@@ -5,6 +5,7 @@ import shutil
 from contextlib import nullcontext
 from functools import partial
 
+from flows.jobs.keys.parents import Choices
 from flows.jobs.keys.run_keys import run_for, trained_twin
 from flows.jobs.scoring.seen import write_seen
 from flows.jobs.workspace import Run, Workspace
@@ -64,7 +65,7 @@ def _fit(run: Run, dataset: Dataset) -> None:
         dataset,
         run.settings,
         choose_hardware(run.settings.hardware),
-        parent=load_model(run.parent.model_path) if run.parent else None,
+        parent=load_model(run.parent_model_path) if run.parent_model_path else None,
         resumable=Resumable(run.checkpoint_path, run.plan() if run.is_planned else None, run.save_plan),
         watch=partial(tensorboard_curves, run.tensorboard_path),
     )
@@ -74,7 +75,7 @@ def _fit(run: Run, dataset: Dataset) -> None:
     with run.saving_model(record) as folder:
         trained.model.save(folder)
         trained.profile.save(folder)
-        write_seen(folder, dataset, run.parent)
+        write_seen(folder, dataset, run)
     log.info("Trained in %s. The weights are those of step %s.", clock(record["seconds"]), f"{record['best_step']:,}")
 
 
@@ -90,11 +91,17 @@ def finish_training(run: Run, dataset: Dataset) -> None:
             _fit(run, dataset)
 
 
-def train(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
-    """Returns the run for this data and these settings, with its model."""
+def train(
+    workspace: Workspace,
+    dataset: Dataset,
+    settings: Settings,
+    preprocess_seconds: float = 0.0,
+    choices: Choices | None = None,
+) -> Run:
+    """Returns the run for this data and these settings, with its model. `run_for` explains `choices`."""
     settings.require_trainable()
     processes.join_group(choose_hardware(settings.hardware).device)
-    run_id = run_for(workspace, dataset, settings, preprocess_seconds).id if processes.rank() == 0 else ""
+    run_id = run_for(workspace, dataset, settings, preprocess_seconds, choices).id if processes.rank() == 0 else ""
     run = Run(workspace, processes.broadcast(run_id))
     finish_training(run, dataset)
     return run

@@ -81,14 +81,26 @@ class Run:
     def promotion_path(self) -> Path:
         return self.path / "promotion.json"
 
-    def create(self, record: RunRecord, settings: Settings, twin: "Run | None" = None) -> None:
-        """Makes the folder, with a copy of the training of `twin`. The caller holds the workspace's lock `runs`."""
+    @property
+    def parent_copy_path(self) -> Path:
+        """Its own copy of the model that it began from, if that was not a run's."""
+        return self.path / "parent"
+
+    def create(
+        self, record: RunRecord, settings: Settings, twin: "Run | None" = None, parent_folder: Path | None = None
+    ) -> None:
+        """Makes the folder, with copies of the training of `twin` and of the model in `parent_folder`.
+
+        The caller holds the workspace's lock `runs`.
+        """
         remove_leftovers(self.path.parent)
         with atomic_folder(self.path) as folder:
             write_record(folder / _RUN_RECORD, record)
             write_text(folder / _CONFIG, to_toml(settings))
             if twin:
                 twin._copy_training_to(folder)
+            if parent_folder:
+                shutil.copytree(parent_folder, folder / self.parent_copy_path.name)
 
     def _copy_training_to(self, folder: Path) -> None:
         shutil.copy(self.plan_path, folder)
@@ -124,6 +136,18 @@ class Run:
         """The run whose weights this one began from. It may have been pruned since."""
         parent_id = self.record["parent"]
         return Run(self.workspace, parent_id) if parent_id else None
+
+    @property
+    def parent_id(self) -> str | None:
+        """The id of the run, or of the model from elsewhere, that this one began from."""
+        return self.record["parent_model"]["id"] if "parent_model" in self.record else self.record["parent"]
+
+    @property
+    def parent_model_path(self) -> Path | None:
+        """The folder of the model that it began from."""
+        if "parent_model" in self.record:
+            return self.parent_copy_path
+        return self.parent.model_path if self.parent else None
 
     @property
     def dataset_path(self) -> Path:

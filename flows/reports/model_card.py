@@ -22,7 +22,10 @@ print(Describer.load("FOLDER").describe(source_text, "{language}"))
 _WITH_TRAINING_TEXT = (
     "**This folder holds training text**: the summaries of training functions, and the words of their code."
 )
-_WITHOUT_TRAINING_TEXT = "This folder holds no training functions or summaries, only lists of their frequent words."
+_WITHOUT_TRAINING_TEXT = (
+    "This folder holds no training functions or summaries, only lists of their frequent words. "
+    "It has hashes of them, which tell whether a given function was trained on."
+)
 _LIMITS = (
     "Summaries are short, and often vague or wrong. The confidence estimates the chance that one matches what its "
     "author wrote, on code like the training corpus. Read a comment before you adopt it. The weights can repeat "

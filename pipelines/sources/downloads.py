@@ -3,9 +3,12 @@
 import glob
 import gzip
 import itertools
+import posixpath
 import re
 import tarfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
@@ -19,6 +22,7 @@ from schemas.io.credentials import reveal, scrub
 from schemas.io.files import atomic_folder
 
 _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
+_WEB_SCHEMES = ("http://", "https://")
 _REFUSALS = (401, 403)
 # The first line of a CSV file: code,docstring
 _HEADER = re.compile(rb"""[\w "'-]*([,;\t|][\w "'.-]*)+[\r\n]""")
@@ -124,26 +128,44 @@ def _copy_tree(filesystem: Any, pattern: str, folder: Path) -> Download:
     return Download(folder / name, str(base), [copy for copy in copies if copy.exists()])
 
 
-def _copy(source: str, folder: Path) -> Download:
+def _web_url(source: str) -> str:
+    return quote(reveal(source), safe=_URL_PUNCTUATION)
+
+
+def _other_filesystem(source: str) -> tuple[Any, str]:
     import fsspec
 
-    if source.startswith(("http://", "https://")):
-        url = quote(reveal(source), safe=_URL_PUNCTUATION)
-        return _copy_file(source, _web_filesystem(), url, PurePosixPath(unquote(urlsplit(source).path)), folder)
     if source.startswith("hf://"):
         hub.configure_client()
     # A file system that is used again would answer from the listings of the last run.
     filesystem, path = fsspec.url_to_fs(reveal(source), skip_instance_cache=True)
+    return filesystem, path
+
+
+def remote_path(folder: str, name: str) -> tuple[Any, str]:
+    """The file system of this URL, and the path in it of a file in that folder. The path may hold credentials."""
+    if folder.startswith(_WEB_SCHEMES):
+        address, mark, query = _web_url(folder).partition("?")
+        return _web_filesystem(), f"{address.rstrip('/')}/{name}{mark}{query}"
+    filesystem, path = _other_filesystem(folder)
+    return filesystem, posixpath.join(path, name)
+
+
+def _copy(source: str, folder: Path) -> Download:
+    if source.startswith(_WEB_SCHEMES):
+        path_in_url = PurePosixPath(unquote(urlsplit(source).path))
+        return _copy_file(source, _web_filesystem(), _web_url(source), path_in_url, folder)
+    filesystem, path = _other_filesystem(source)
     if filesystem.isfile(path):
         return _copy_file(source, filesystem, path, PurePosixPath(path), folder)
     return _copy_tree(filesystem, path, folder)
 
 
-def download(source: str, folder: Path) -> Download:
-    """Replaces `folder` with a fresh copy."""
-    missing = SheError(f"{source} does not exist, or holds no code. Check the URL and your access.")
+@contextmanager
+def explaining_failures(source: str, missing: SheError) -> Iterator[None]:
+    """Turns what a file system raises into one line without credentials."""
     try:
-        copy = _copy(source, folder)
+        yield
     except SheError:
         raise
     except FileNotFoundError:
@@ -156,6 +178,13 @@ def download(source: str, folder: Path) -> Download:
         if isinstance(error, PermissionError) or getattr(error, "status", None) in _REFUSALS:
             raise SheError(f"Cannot download {source}: {scrub(error)}. Check your access.") from None
         raise TransientError(f"Cannot download {source}: {scrub(error)}") from None
+
+
+def download(source: str, folder: Path) -> Download:
+    """Replaces `folder` with a fresh copy."""
+    missing = SheError(f"{source} does not exist, or holds no code. Check the URL and your access.")
+    with explaining_failures(source, missing):
+        copy = _copy(source, folder)
     if not copy.matches:
         raise missing
     return copy

@@ -18,6 +18,8 @@ _SCHEMES_WITH_A_NAME = {"ssh", "abfs", "abfss", "az", "wasb", "wasbs", "oci"}
 _USER = re.compile(r"(?P<scheme>[A-Za-z0-9]{0,16})://(?P<user>[^/\s]*)@")
 # https://host/code.zip?signature=abc
 _QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s#'\"]*")
+# https://host/my code.zip?signature=abc, where the text is known to be one URL and so a space does not end it.
+_QUERY_OF_ONE_URL = re.compile(r"(https?://[^?]* [^?]*)\?[^#]*")
 
 # The whole URLs, by their public forms.
 _private_urls: dict[str, str] = {}
@@ -39,7 +41,7 @@ def without_credentials(text: str) -> str:
 
 def hide(url: str) -> str:
     """The URL's public form, from which `reveal` gives it back."""
-    public = without_credentials(url)
+    public = without_credentials(_QUERY_OF_ONE_URL.sub(r"\1", url))
     if public != url:
         _private_urls[public] = url
     return public

@@ -243,6 +243,7 @@ def test_an_export_stands_alone_and_holds_training_text_only_if_asked(ask, run, 
         "README.md",
         "config.json",
         "model.safetensors",
+        "seen.safetensors",
         "usage.json",
     ]
     everything = b"".join(file.read_bytes() for file in public.iterdir())

@@ -117,9 +117,10 @@ def train(
     series = data.manifest["series"]
     if place.name is not None and place.name != series:
         raise SheError(f"This dataset belongs to the series {series}. Preprocess with --name instead.")
+    from flows.jobs.keys.parents import Choices
     from flows.jobs.train import train
 
-    run = train(place.open(), data, run_settings)
+    run = train(place.open(), data, run_settings, choices=Choices(chosen.preset, chosen.changes))
     if not is_first_process():
         return
     if evaluate:

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flows.jobs.keys.code_keys import training_code
-from flows.jobs.storage.series import RUN_ALIASES, Series, find_run
+from flows.jobs.keys.parents import NO_PARENT, Choices, Parent, named_parent, require_same_shape, with_shape_of
+from flows.jobs.storage.series import RUN_ALIASES, Series
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
 from schemas.errors import SheError
@@ -19,21 +20,7 @@ from schemas.settings import FITTED_SHAPE, Settings
 _RECORDED_PACKAGES = ("she", "torch", "apache-beam", "prefect", "datasets", "tree-sitter", "nltk")
 
 
-def _require_same_shape(settings: Settings, parent: Run) -> None:
-    role = "Run" if settings.train.start_from else "The champion"
-    option = "--from" if settings.train.start_from else "--warm-start"
-    family = settings.model.family
-    for name, parents_value in asdict(parent.settings.model).items():
-        own_value = getattr(settings.model, name)
-        if name in family.shape_switches:
-            differs = bool(own_value) != bool(parents_value)
-        else:
-            differs = name in ("name", *family.shape) and own_value != parents_value
-        if differs:
-            raise SheError(f"{role} {parent.id} has model.{name}={parents_value}. Use that too, or drop {option}.")
-
-
-def _fitted(settings: Settings, dataset: Dataset, parent: Run | None) -> Settings:
+def _fitted(settings: Settings, dataset: Dataset, parent: Parent | None) -> Settings:
     """The settings with nothing left to choose. A warm start keeps its parent's shape, however the corpus has grown."""
     if not settings.train.fitted:
         return settings
@@ -41,7 +28,7 @@ def _fitted(settings: Settings, dataset: Dataset, parent: Run | None) -> Setting
     from she_model.training.auto_settings import fitted_values
 
     if parent:
-        shape = parent.settings.flat()
+        shape = Settings(model=parent.model).flat()
         settings = settings.updated({key: shape[key] for key in FITTED_SHAPE if key in settings.train.fitted})
     corpus = dataset.manifest["splits"]["train"]
     return settings.updated(fitted_values(settings, choose_hardware(settings.hardware), corpus))
@@ -51,27 +38,22 @@ def _recipe(dataset: Dataset, settings: Settings) -> str:
     """A digest of all that decides the weights, apart from the parent. A budget counts as asked for, not as spent."""
     rows = dataset.manifest.get("rows_digest", dataset.manifest["digest"])
     train = replace(settings.train, minutes=0.0) if settings.train.steps else settings.train
+    if train.start_from == NO_PARENT:
+        train = replace(train, start_from="", warm_start=False)
     learning = [asdict(section) for section in (settings.model, train, settings.hardware)]
     return digest(rows, learning, os.environ.get("WORLD_SIZE", "1"), training_code())
 
 
-def _parent_id(series: Series, settings: Settings, recipe: str) -> str | None:
-    """The run whose weights this training begins from."""
-    reference = settings.train.start_from
-    if reference and reference not in RUN_ALIASES:
-        named = find_run(series.workspace, reference)
-        named.require_trained()
-        return named.id
-    if reference:
-        current: Run | None = find_run(series.workspace, reference, series.name)
-    else:
-        current = series.champion() if settings.train.warm_start else None
-    if current is None:
+def _unless_repeated(series: Series, parent: Parent | None, recipe: str) -> Parent | None:
+    """For an alias. If this very training has since become the champion or the latest, it must not train on and on."""
+    if parent is None:
         return None
-    # This very training has since become the champion or the latest, and repeating it must not train on and on.
-    if current.record["train_key"] == digest(recipe, current.record["parent"]):
-        return current.record["parent"]
-    return current.id
+    current = Run(series.workspace, parent.id)
+    if current.record["train_key"] != digest(recipe, current.parent_id):
+        return parent
+    earlier = current.parent
+    # It may have been pruned, but has the same shape, and the finished training needs no more of it than its id.
+    return parent._replace(id=earlier.id, folder=earlier.model_path) if earlier else None
 
 
 def _stored_path(workspace: Workspace, dataset: Dataset) -> str:
@@ -102,16 +84,39 @@ def _interrupted_twin(runs: list[Run], train_key: str) -> Run | None:
     return None
 
 
-def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preprocess_seconds: float = 0.0) -> Run:
-    """Another dataset, search or rule of promotion gives another run, which takes over an equal training."""
+def run_for(
+    workspace: Workspace,
+    dataset: Dataset,
+    settings: Settings,
+    preprocess_seconds: float = 0.0,
+    choices: Choices | None = None,
+) -> Run:
+    """Another dataset, search or rule of promotion gives another run, which takes over an equal training.
+
+    `choices` are those that gave `settings`. Without them, every setting that is not fitted counts as the user's own.
+    """
     if not dataset.rows("train"):
         raise SheError(f"{dataset.path} has no training rows, as its corpus publishes none. Add the train split.")
     series = Series(workspace, dataset.manifest["series"])
-    # The manifest names no folder of this machine, and config.toml may be published.
-    settings = settings.updated({"data": dataset.manifest["settings"]})
-    recipe = _recipe(dataset, settings)
-    parent_id = _parent_id(series, settings, recipe)
-    train_key = digest(recipe, parent_id)
+    reference = settings.train.start_from
+    with named_parent(series, settings) as parent:
+        if parent and reference and choices:
+            settings = with_shape_of(parent, choices)
+        if parent and parent.record:
+            settings = settings.updated({"train.start_from": parent.id})
+        # The manifest names no folder of this machine, and config.toml may be published.
+        settings = settings.updated({"data": dataset.manifest["settings"]})
+        if reference in ("", *RUN_ALIASES):
+            parent = _unless_repeated(series, parent, _recipe(dataset, settings))
+        return _find_or_create(series, dataset, settings, parent, preprocess_seconds)
+
+
+def _find_or_create(
+    series: Series, dataset: Dataset, settings: Settings, parent: Parent | None, preprocess_seconds: float
+) -> Run:
+    workspace = series.workspace
+    parent_id = parent.id if parent else None
+    train_key = digest(_recipe(dataset, settings), parent_id)
     key = digest(train_key, dataset.manifest["digest"], asdict(settings.search), asdict(settings.promotion))
     workspace.create()
     with workspace.lock("runs"):
@@ -124,10 +129,9 @@ def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preproce
         if twin:
             settings = replace(settings, model=twin.settings.model, train=twin.settings.train)
         else:
-            parent = find_run(workspace, parent_id) if parent_id else None
             settings = _fitted(settings, dataset, parent)
             if parent:
-                _require_same_shape(settings, parent)
+                require_same_shape(settings, parent)
         now = datetime.now(UTC)
         run = Run(workspace, f"{now:%Y%m%d-%H%M%S}-{digest(key, series.name)[:6]}")
         record: RunRecord = {
@@ -144,8 +148,13 @@ def run_for(workspace: Workspace, dataset: Dataset, settings: Settings, preproce
             "versions": {"python": platform.python_version()}
             | {package: importlib.metadata.version(package) for package in _RECORDED_PACKAGES},
         }
+        parent_folder = None
+        if parent and parent.record:
+            record["parent"] = None
+            record["parent_model"] = parent.record
+            parent_folder = parent.folder
         series.path.mkdir(parents=True, exist_ok=True)
         # A stored model is never changed, so the training job makes the copy if it must be calibrated for this search.
         needs_calibrating = twin is not None and twin.is_trained and twin.settings.search != settings.search
-        run.create(record, settings, None if needs_calibrating else twin)
+        run.create(record, settings, None if needs_calibrating else twin, parent_folder)
     return run
