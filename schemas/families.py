@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from schemas.errors import SheError
+from schemas.hub_names import HUB_PREFIX
 
 # Values under dotted keys, such as `model.width`.
 Changes = dict[str, Any]
@@ -94,6 +95,22 @@ PLAIN_AND_SMALL: Changes = WITHOUT_SHE_EXTRAS | {
 _RECURRENT: Changes = {"model.sequence_layers": 1, "model.decoder_layers": 1, "train.learning_rate": 1e-3}
 _SMALL_RECURRENT = PLAIN_AND_SMALL | _RECURRENT | {"train.learning_rate": 5e-3}
 _SMALL_TRANSFORMER = PLAIN_AND_SMALL | {"model.sequence_layers": 2}
+
+# A pretrained model learns in few steps, and its search is slow. It has one recipe under every preset.
+_FINE_TUNING: Changes = WITHOUT_SHE_EXTRAS | {
+    "train.passes": 2,
+    "train.batch_rows": 8,
+    "train.learning_rate": 4e-4,
+    "train.warm_up": 0.05,
+    "train.decay": True,
+    "train.clip": 1.0,
+    "train.validations": 1,
+    "train.validation_rows": 32,
+    "train.patience": 0,
+    "search.beam": 1,
+    "search.max_words": 40,
+    "search.no_repeat": 0,
+}
 
 
 def _baseline(**entry: Any) -> Family:
@@ -189,6 +206,16 @@ _ENTRIES = [
         reads=(*_TRANSFORMER_SETTINGS, "order"),
         paper_changes={"model.sequence_layers": 6},
         changes=_SMALL_TRANSFORMER,
+    ),
+    Family(
+        name=f"{HUB_PREFIX}NAME",
+        label="Pretrained",
+        name_pattern=f"{HUB_PREFIX}.+",
+        model_class="she_model.families.hub.model:HubModel",
+        reads=("revision", "lora_rank", "max_tokens"),
+        shape=("revision", "lora_rank"),
+        paper_changes=_FINE_TUNING,
+        changes=_FINE_TUNING,
     ),
 ]
 FAMILIES = {family.name: family for family in _ENTRIES}

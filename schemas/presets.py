@@ -7,6 +7,7 @@ from typing import Any
 
 from schemas.errors import SheError
 from schemas.families import family_named
+from schemas.hub_names import full_name
 from schemas.settings import FITTABLE, FITTED_TRAINING, ModelSettings, Settings, flatten
 
 log = logging.getLogger("she")
@@ -85,7 +86,8 @@ def _warn_of_unused_changes(model: ModelSettings) -> None:
 
 def settings_of(name: str, changes: Mapping[str, Any]) -> Settings:
     """The settings of a new run: the preset for the model that `changes` name, with those changes."""
-    model_name = str(flatten(changes).get("model.name", "she"))
+    changes = flatten(changes)
+    model_name = full_name(str(changes.pop("model.name", "she")))
     settings = preset(name, model_name).updated(changes)
     settings.require_trainable()
     _warn_of_unused_changes(settings.model)

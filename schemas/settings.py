@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 
 from schemas.errors import SheError
 from schemas.families import FAMILIES, Family, family_named
+from schemas.hub_names import is_hub_name, require_hub_extra
 
 T = TypeVar("T")
 
@@ -88,7 +89,7 @@ class DataSettings:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    name: str = setting("she", "SHE, or a baseline.")
+    name: str = setting("she", "SHE, a baseline, or a pretrained model.")
     width: int = setting(512, "Size of an embedding and of each layer's output.", least=2, below=100_000)
     heads: int = setting(8, "Heads of every attention, SGAT too.", least=1, below=10_000)
     head_size: int = setting(64, "Size of one head.", least=1, below=10_000)
@@ -117,6 +118,9 @@ class ModelSettings:
     class_name: bool = setting(False, "The words of the class's name join the graph.")
     copy_runs: bool = setting(False, "Tell the decoder which nodes would continue the phrase that it is copying.")
     word_dropout: float = setting(0.0, "Share of words that training hides behind the unknown word.", below=1)
+    revision: str = setting("", "A pretrained model's branch, tag or commit. A run stores the commit that it read.")
+    lora_rank: int = setting(16, "Rank of a pretrained model's adapter. 0 scores it as it is.", below=1025)
+    max_tokens: int = setting(256, "Tokens of a function that a pretrained model reads.", least=8, below=100_000)
 
     @property
     def family(self) -> Family:
@@ -146,6 +150,8 @@ class ModelSettings:
                 )
         if self.order != "pre-order" and (self.has_context or "order" not in family.reads):
             raise SheError("model.order is for SiT, and for SHE without model.similar, identifiers and class_name.")
+        if not self.lora_rank and "lora_rank" not in family.reads:
+            raise SheError("Only a pretrained model can be scored as it is. Add --model hf:NAME.")
         if family.is_baseline and not self.sequence_layers:
             raise SheError("A baseline needs model.sequence_layers of at least 1.")
 
@@ -222,6 +228,8 @@ class Settings:
 
     def require_trainable(self) -> None:
         """Refuses settings that a new run could not follow. A stored run that has them still opens."""
+        if is_hub_name(self.model.name):
+            require_hub_extra()
         if self.train.muon and self.model.family.has_phases:
             raise SheError(
                 f"Muon needs a gradient for every matrix at every step, and {self.model.name} trains in phases. "

@@ -64,7 +64,9 @@ class TrainingOptions:
     preset: Annotated[str | None, Parameter(completer=completion.presets, metavar="NAME")] = None
     "quick (the default), best or paper."
     model: Annotated[str | None, Parameter(completer=completion.models, metavar="NAME")] = None
-    "she (the default) or a baseline, such as sit."
+    "she (the default), a baseline such as sit, or a pretrained model: hf:NAME or a folder."
+    as_is: Flag = False
+    "Score a pretrained model without training it."
     minutes: Positive | None = None
     "The time for training and its validation."
     steps: Count | None = None
@@ -85,6 +87,8 @@ class TrainingOptions:
             "train.start_from": self.start_from,
         }
         changes: dict[str, Any] = {key: value for key, value in values.items() if value is not None}
+        if self.as_is:
+            changes["model.lora_rank"] = 0
         if self.warm_start:
             changes["train.warm_start"] = True
         return changes
@@ -139,6 +143,7 @@ class SettingsOptions:
 
     def resolve(self, training: TrainingOptions | None = None, corpus: CorpusOptions | None = None) -> ChosenSettings:
         """The file comes first, then `--set`, then the options that stand for one setting. A later one wins."""
+        from schemas.hub_names import full_name
         from schemas.presets import DEFAULT_PRESET
         from schemas.settings_file import parse_assignments, read_config
 
@@ -151,6 +156,8 @@ class SettingsOptions:
         if training.warm_start:  # Nor must the champion lose to a parent in the file.
             from_file.pop("train.start_from", None)
         changes = from_file | parse_assignments(self.assignments) | training.changes() | corpus.changes()
+        if "model.name" in changes:  # A scheduled job may run in another folder.
+            changes["model.name"] = full_name(str(changes["model.name"]))
         return ChosenSettings(training.preset or preset_from_file, changes)
 
 
@@ -174,7 +181,7 @@ class CodeOptions:
     """Which functions to summarise, and with which model."""
 
     run: RunName = "champion"
-    "An id, `latest`, `champion` or a model's folder."
+    "An id, `latest`, `champion`, a model's folder, or hf:NAME for a pretrained model as it is."
     language: Annotated[LanguageName, Parameter(show_default=False)] = ""
     "The language, where a file's name doesn't say. In a folder, the only one to read."
     exclude: Patterns = ()

@@ -5,8 +5,10 @@ Packages are named whole and the exceptions one by one, so that a new module cou
 
 import importlib.metadata
 
+from schemas.hub_names import HUB_LIBRARIES, is_hub_name
 from schemas.io.code_digest import code_digest
 from schemas.io.files import digest
+from schemas.settings import ModelSettings
 
 # These store, word or look up things. What they look up is keyed by its value.
 _PLUMBING = [
@@ -26,6 +28,12 @@ def training_code() -> str:
     # Validation chooses the checkpoint by BLEU, and reranking is fitted to ROUGE-L.
     validation = code_digest("she_model.metrics.bleu", "she_model.metrics.metric", "she_model.metrics.pairwise_rouge")
     return digest(model, validation, importlib.metadata.version("torch"))
+
+
+def family_libraries(model: ModelSettings) -> list[str]:
+    """The versions of the libraries that decide the weights of this model, and not those of every model."""
+    libraries = HUB_LIBRARIES if is_hub_name(model.name) else ()
+    return [importlib.metadata.version(library) for library in libraries]
 
 
 def scoring_code() -> str:

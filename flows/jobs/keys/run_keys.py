@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flows.jobs.keys.code_keys import training_code
+from flows.jobs.keys.code_keys import family_libraries, training_code
 from flows.jobs.keys.parents import NO_PARENT, Choices, Parent, named_parent, require_same_shape, with_shape_of
 from flows.jobs.storage.series import RUN_ALIASES, Series
 from flows.jobs.workspace import Run, Workspace
@@ -16,6 +16,7 @@ from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, digest
 from schemas.runs import RunRecord
 from schemas.settings import FITTED_SHAPE, Settings
+from she_model.families.hub.files import with_pinned_revision
 
 _RECORDED_PACKAGES = ("she", "torch", "apache-beam", "prefect", "datasets", "tree-sitter", "nltk")
 
@@ -41,7 +42,7 @@ def _recipe(dataset: Dataset, settings: Settings) -> str:
     if train.start_from == NO_PARENT:
         train = replace(train, start_from="", warm_start=False)
     learning = [asdict(section) for section in (settings.model, train, settings.hardware)]
-    return digest(rows, learning, os.environ.get("WORLD_SIZE", "1"), training_code())
+    return digest(rows, learning, os.environ.get("WORLD_SIZE", "1"), training_code(), family_libraries(settings.model))
 
 
 def _unless_repeated(series: Series, parent: Parent | None, recipe: str) -> Parent | None:
@@ -106,6 +107,7 @@ def run_for(
             settings = settings.updated({"train.start_from": parent.id})
         # The manifest names no folder of this machine, and config.toml may be published.
         settings = settings.updated({"data": dataset.manifest["settings"]})
+        settings = with_pinned_revision(settings)
         if reference in ("", *RUN_ALIASES):
             parent = _unless_repeated(series, parent, _recipe(dataset, settings))
         return _find_or_create(series, dataset, settings, parent, preprocess_seconds)
