@@ -19,6 +19,7 @@ class Reason(StrEnum):
     SUBMODULE = "submodule"
     LFS_POINTER = "lfs_pointer"
     UNREADABLE = "unreadable"
+    SOURCE_FAILED = "source_failed"
     BINARY = "binary"
     UNDECODABLE = "unknown_encoding"
     NO_GRAMMAR = "grammar_not_installed"

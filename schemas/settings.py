@@ -85,6 +85,7 @@ class DataSettings:
     max_code_tokens: int = setting(0, "Most tokens in a function. 0 is no limit.")
     comment_languages: Texts = setting((), "The natural languages of summaries to keep, such as `en` or `zh`.")
     max_rows_per_repo: int = setting(0, "Most functions from one repository. 0 is no limit.")
+    max_failed_sources: int = setting(0, "How many of the sources in a list may fail before the job does.")
 
 
 @dataclass(frozen=True)

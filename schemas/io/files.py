@@ -27,11 +27,11 @@ def _flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path, *, only_writer: bool = False) -> Iterator[Path]:
+def atomic_file(path: Path, *, only_writer: bool = False, flush: bool = True) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` when the block ends without an error.
 
     With `only_writer`, the caller holds a lock that keeps other writers of `path` away, so any other scratch file
-    is a killed writer's and is removed.
+    is a killed writer's and is removed. Without `flush`, the file need not survive a loss of power.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     if only_writer:
@@ -39,7 +39,8 @@ def atomic_file(path: Path, *, only_writer: bool = False) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch
-        _flush_to_disk(scratch)
+        if flush:
+            _flush_to_disk(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -88,9 +89,12 @@ def write_text(path: Path, text: str, *, only_writer: bool = False) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def record_text(record: object) -> str:
+    return json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
 def write_record(path: Path, record: object, *, only_writer: bool = False) -> None:
-    text = json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False)
-    write_text(path, f"{text}\n", only_writer=only_writer)
+    write_text(path, record_text(record), only_writer=only_writer)
 
 
 def read_record(path: Path) -> Any:

@@ -21,6 +21,18 @@ def write_table(path: Path, table: pa.Table, *, only_writer: bool = False, **opt
         pq.write_table(table, scratch, **WRITING, **options)
 
 
+def to_parquet(table: pa.Table, **options: Any) -> bytes:
+    """The bytes of the file that `write_table` would write."""
+    file = pa.BufferOutputStream()
+    pq.write_table(table, file, **WRITING, **options)
+    return bytes(file.getvalue())
+
+
+def from_parquet(content: bytes) -> pa.Table:
+    """Raises one of `DAMAGE`."""
+    return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(use_threads=False)
+
+
 def read_table(path: Path, fix: str, columns: Sequence[str] | None = None) -> pa.Table:
     """`fix` tells the user what to do if the file is damaged."""
     try:
