@@ -10,7 +10,12 @@ from typing import Any, NamedTuple
 
 import huggingface_hub
 import xxhash
-from huggingface_hub.errors import HFValidationError, HTTPError, LocalEntryNotFoundError
+from huggingface_hub import constants
+from huggingface_hub.errors import (  # type: ignore[attr-defined]
+    HFValidationError,
+    HTTPError,
+    LocalEntryNotFoundError,
+)
 
 from schemas.errors import SheError
 from schemas.hub_names import HUB_PREFIX, folder_named, is_hub_name
@@ -46,7 +51,7 @@ def _require_only_data(name: str, folder: Path) -> None:
     if not (folder / "config.json").is_file():
         raise SheError(f"{name} has no config.json. Name a model that `transformers` has saved.")
     config = _read_json(folder / "config.json")
-    if "usage.json" in {file.name for file in folder.iterdir()}:
+    if (folder / "usage.json").exists():
         raise SheError(f"{folder} is a model that SHE trained. Name it in --run or --from, without {HUB_PREFIX}.")
     if config.get("quantization_config"):  # Their kernels are code from the Hub.
         raise SheError(f"{name} is quantized. Name the model that it was made from.")
@@ -82,7 +87,7 @@ def _folder_snapshot(name: str, folder: Path, revision: str) -> Snapshot:
 
 def _hub_snapshot(name: str, revision: str, only_cached: bool) -> Snapshot:
     # The client reads its variable only on import, which may have happened already.
-    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         path = huggingface_hub.snapshot_download(
             name.removeprefix(HUB_PREFIX),
@@ -112,6 +117,8 @@ def on_this_machine(name: str, revision: str) -> Snapshot:
 
 def download(name: str, revision: str) -> Snapshot:
     """Asks the Hub for this revision, by default the newest, and fetches the files that the cache lacks."""
+    if folder_named(name):
+        return on_this_machine(name, revision)
     log.info("Downloading %s from the Hugging Face Hub.", name)
     try:
         return _hub_snapshot(name, revision, only_cached=False)
@@ -127,14 +134,15 @@ def named_by_user(name: str, revision: str) -> Snapshot:
     try:
         return on_this_machine(name, revision)
     except SheError:
-        if folder_named(name):
-            raise
-    return download(name, revision)
+        return download(name, revision)
 
 
 def with_pinned_revision(settings: Settings) -> Settings:
     """For a pretrained model, `model.revision` becomes the commit or digest of the files that a run will read."""
     if not is_hub_name(settings.model.name):
         return settings
-    snapshot = named_by_user(settings.model.name, settings.model.revision)
+    # A parent hands on its pretrained model's name and revision, which is no request to download it.
+    is_inherited = settings.model.revision and settings.train.start_from not in ("", "none")
+    find = on_this_machine if is_inherited else named_by_user
+    snapshot = find(settings.model.name, settings.model.revision)
     return settings.updated({"model.revision": snapshot.revision})

@@ -1,5 +1,6 @@
 """Loads a pretrained network with `transformers`, and adds LoRA to it with `peft`."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,13 +16,15 @@ from schemas.errors import SheError
 from she_model.hardware import Hardware
 
 _ONLY_DATA: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-_TOKEN_SETTINGS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
 # LoRA's update is scaled by this, whatever its rank.
 _LORA_SCALE = 2
 
 
 class Pretrained(nn.Module):
-    """Frozen weights, and perhaps an adapter. It never uses dropout, so training and search can share it as it is."""
+    """Frozen weights, and perhaps an adapter. It never uses dropout, so training and search can share it as it is.
+
+    The adapter is never merged: its changes can be as small as the rounding of a weight in bfloat16.
+    """
 
     def __init__(self, transformer: Any) -> None:
         super().__init__()
@@ -38,6 +41,10 @@ class Pretrained(nn.Module):
         for parameter in self.parameters():
             if not parameter.requires_grad:
                 parameter.data = parameter.data.to(dtype)
+
+
+def accepts(transformer: Any, argument: str) -> bool:
+    return argument in inspect.signature(transformer.forward).parameters
 
 
 @contextmanager
@@ -82,10 +89,9 @@ def load_network(name: str, folder: Path, lora_rank: int) -> Pretrained:
         )
     if outcome["missing_keys"]:
         raise SheError(f"{name} lacks weights that writing text needs. Name an encoder-decoder or decoder-only model.")
+    if not accepts(transformer, "cache"):
+        raise SheError(f"{name} keeps no cache of keys and values, which SHE's search needs. Name another model.")
 
-    # Our settings decide the search, and not those that the model was published with.
-    tokens = {key: getattr(transformer.generation_config, key) for key in _TOKEN_SETTINGS}
-    transformer.generation_config = transformers.GenerationConfig(**tokens)
     transformer.requires_grad_(False)
     if lora_rank:
         # GPT-2 and its kin store their matrices transposed.
@@ -94,4 +100,7 @@ def load_network(name: str, folder: Path, lora_rank: int) -> Pretrained:
             r=lora_rank, lora_alpha=_LORA_SCALE * lora_rank, target_modules="all-linear", fan_in_fan_out=is_transposed
         )
         transformer = peft.get_peft_model(transformer, lora).get_base_model()
+        for module in transformer.modules():
+            if isinstance(module, peft.tuners.lora.LoraLayer):
+                module.cast_input_dtype_enabled = False  # Autocast would only cast each input back.
     return Pretrained(transformer)

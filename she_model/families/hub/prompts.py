@@ -94,6 +94,10 @@ class Prompts(Inputs):
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
         return tokens
 
+    def _encode_code(self, code: str) -> list[int]:
+        """A line break and the spaces after it are usually one token, while tabs may cost a token each."""
+        return self._encode(code.replace("\r\n", "\n").expandtabs(4))
+
     def decode(self, tokens: list[int]) -> str:
         """Without special tokens."""
         text: str = self._tokenizer.decode(tokens)
@@ -106,7 +110,7 @@ class Prompts(Inputs):
 
     def _prompt(self, class_name: str, code: str) -> list[int]:
         heading = self._encode(f"In class {class_name}:\n")[:_CLASS_TOKENS] if class_name else []
-        tokens = self._encode(code)
+        tokens = self._encode_code(code)
         if len(tokens) > self.max_tokens:
             from_start = int(_START_SHARE * self.max_tokens)
             from_end = self.max_tokens - from_start
@@ -128,7 +132,7 @@ class Prompts(Inputs):
 
     def limit(self) -> Limit:
         def is_exceeded(rows: pa.RecordBatch) -> NDArray[np.bool_]:
-            return np.array([len(self._encode(code)) > self.max_tokens for code in rows["code"].to_pylist()], bool)
+            return np.array([len(self._encode_code(code)) > self.max_tokens for code in rows["code"].to_pylist()])
 
         return Limit(self.max_tokens, "tokens", ["code"], is_exceeded)
 
