@@ -63,6 +63,7 @@ class _Training:
     settings: Settings
     hardware: Hardware
     validation_rows: pa.RecordBatch | None
+    has_parent: bool
 
     def _stream(self, size: BatchSize) -> TrainingStream:
         return TrainingStream(
@@ -101,6 +102,8 @@ class _Training:
         if self.validation_rows is not None:
             validate = partial(validation_bleu, stepper, self.validation_rows, self.settings.train.max_words)
         trainer = Trainer(stepper, plan, validate, checkpoint)
+        if self.has_parent:
+            trainer.consider_starting_weights()
         stream = self._stream(BatchSize(plan["batch_rows"], plan["batch_nodes"]))
         with watch(trainer.state.curve) as on_point:
             return trainer.run(stream, on_point)
@@ -112,7 +115,7 @@ def _record(plan: Plan, state: State, parameters: int, hardware: Hardware, prepa
         "planned_steps": plan["steps"],
         "steps": state.step,
         "examples_seen": state.examples,
-        "best_step": state.best_step or state.step,
+        "best_step": state.best_step if state.best_bleu >= 0 else state.step,
         "parameters": parameters,
         "hardware": f"{processes.count()} processes, each {hardware}" if processes.count() > 1 else str(hardware),
         "seconds": preparing_seconds + state.total_seconds,
@@ -140,7 +143,7 @@ def fit(
     torch.manual_seed(settings.train.seed)
     model = model_class(settings.model).for_training(settings, dataset, hardware, parent)
     validation_rows = validation_sample(dataset, model.inputs.columns, settings.train.validation_rows, holdout=False)
-    training = _Training(model, dataset, settings, hardware, validation_rows)
+    training = _Training(model, dataset, settings, hardware, validation_rows, has_parent=parent is not None)
 
     plan = processes.broadcast(resumable.plan if resumable else None)
     if plan is None:

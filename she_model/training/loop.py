@@ -125,6 +125,12 @@ class Trainer:
             state.best_step = state.step
             self._best_weights = self.stepper.model.copy_of_weights()
 
+    def consider_starting_weights(self) -> None:
+        """Makes them a candidate for the best, so that a training which only harms them is thrown away."""
+        if self._validate and self.state.step == 0:
+            self._keep_if_best(processes.broadcast(self._validate()))
+            self._count_time(training=False)
+
     def _add_point(self, validating: bool, on_point: Callable[[CurvePoint], None]) -> None:
         self._count_time(training=True)
         loss = self.stepper.take_loss()
