@@ -79,8 +79,10 @@ def _with_wrappers(node: Node, language: Language) -> Node:
 def _comments(
     parsed: ParsedSource, captures: dict[str, list[Node]], language: Language, headers: Sequence[bytes]
 ) -> Comments:
-    def comments_of_headers() -> list[Comments]:
-        return [_comments_of_header(header, language) for header in headers]
+    def comments_of_headers(words: Sequence[bytes]) -> list[Comments]:
+        # A search is hundreds of times cheaper than a parse, and few headers mention any one function.
+        relevant = [header for header in headers if all(word in header for word in words)]
+        return [_comments_of_header(header, language) for header in relevant]
 
     preamble = sorted(captures.get("preamble", []), key=lambda node: node.end_byte)
     return language.comments(Surroundings(parsed, preamble, captures.get("declaration", []), comments_of_headers))

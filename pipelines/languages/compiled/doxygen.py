@@ -20,6 +20,8 @@ _TRAILING = re.compile(r"(//[/!]|/\*[*!])<")
 _GROUPING = re.compile(r"[@\\](ingroup|relates|relatesalso|memberof|fn)[ \t]((?!\*/).)*")
 # The "cart.h" of #include "cart.h", or of #include <cart.h>
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([\w./+-]+\.\w+)[">]', re.MULTILINE)
+# The "Cart" of "~Cart", or the "operator" of "operator==" and of "operatorbool"
+_WORD = re.compile(r"operator|\w+")
 
 
 class Prototype(NamedTuple):
@@ -29,6 +31,13 @@ class Prototype(NamedTuple):
 
 def included_headers(source: bytes) -> list[str]:
     return [name.decode() for name in _INCLUDE.findall(source)]
+
+
+def _words_to_declare(signature: Signature) -> list[bytes]:
+    """A header that declares the function spells its name, and that of its class or namespace."""
+    names = [signature.name, *signature.scopes[-1:]]
+    first_words = [_WORD.search(name) for name in names]
+    return [word[0].encode() for word in first_words if word]
 
 
 def _is_in_scope(declared: Signature, defined: Signature) -> bool:
@@ -112,7 +121,8 @@ class Doxygen(CommentsAbove):
         defined = signature_of(function.node)
         if defined is None:
             return NO_COMMENT
-        files = [file for file in (*self.surroundings.headers(), self) if isinstance(file, Doxygen)]
+        headers = self.surroundings.headers(_words_to_declare(defined))
+        files = [file for file in (*headers, self) if isinstance(file, Doxygen)]
         namesakes = [prototype for file in files for prototype in file.prototypes.get(defined.name, [])]
         candidates = [prototype for prototype in namesakes if _is_in_scope(prototype.signature, defined)]
         declared = self.declarations_of(function, defined, candidates)

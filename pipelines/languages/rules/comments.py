@@ -73,8 +73,8 @@ class Surroundings(NamedTuple):
     preamble: list[Node]
     # The nodes of the kinds in `Comments.declarations`.
     declarations: list[Node]
-    # Reads the comments of the headers that the file includes.
-    headers: Callable[[], Sequence["Comments"]]
+    # Reads the comments of those headers that the file includes and that hold all of these words.
+    headers: Callable[[Sequence[bytes]], Sequence["Comments"]]
 
 
 def indent_of(line: bytes) -> str:
