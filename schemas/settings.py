@@ -42,7 +42,7 @@ FITTED_TRAINING = (
 )
 FITTABLE = (*FITTED_SHAPE, *FITTED_TRAINING, "train.learning_rate")
 # These change what a model is given to read, so a family that would ignore them refuses them.
-_INPUT_SETTINGS = ("similar", "identifiers", "class_name", "copy_runs", "order")
+_INPUT_SETTINGS = ("similar", "identifiers", "class_name", "copy_runs", "grounding", "outline", "order")
 
 
 def _as_tuple(value: object) -> tuple[object, ...]:
@@ -118,6 +118,8 @@ class ModelSettings:
     identifiers: int = setting(0, "Identifiers of several words that join the graph whole, to be copied.", below=51)
     class_name: bool = setting(False, "The words of the class's name join the graph.")
     copy_runs: bool = setting(False, "Tell the decoder which nodes would continue the phrase that it is copying.")
+    grounding: bool = setting(False, "Tell the model in training how many words of each summary its function lacks.")
+    outline: bool = setting(False, "Of a long function, read the start, the last return and each further word once.")
     word_dropout: float = setting(0.0, "Share of words that training hides behind the unknown word.", below=1)
     revision: str = setting("", "A pretrained model's branch, tag or commit. A run stores the commit that it read.")
     lora_rank: int = setting(16, "Rank of a pretrained model's adapter. 0 scores it as it is.", below=1025)
@@ -130,7 +132,7 @@ class ModelSettings:
     @property
     def has_context(self) -> bool:
         """Whether nodes are added to the paper's graph. All nodes then carry marks."""
-        return bool(self.similar or self.identifiers or self.class_name)
+        return bool(self.similar or self.identifiers or self.class_name or self.grounding or self.outline)
 
     def unused(self) -> list[str]:
         """The names of the settings that make no difference to this model."""
@@ -144,7 +146,7 @@ class ModelSettings:
     def check(self) -> None:
         """Refuses settings from which no model can be built."""
         family = self.family
-        for name in ("similar", "identifiers", "class_name", "copy_runs"):
+        for name in ("similar", "identifiers", "class_name", "copy_runs", "grounding", "outline"):
             if getattr(self, name) and name not in family.reads:
                 raise SheError(
                     f'Only SHE takes added nodes and copy runs. In Python, begin from preset(NAME, "{self.name}").'
@@ -191,6 +193,7 @@ class SearchSettings:
     length_penalty: float = setting(1.0, "A hypothesis scores its log-probability over its length to this power.")
     no_repeat: int = setting(0, "Forbid a summary to repeat a phrase of this many words. 0 allows any.")
     consensus: bool = setting(False, "Answer with the hypothesis or similar summary that the others agree with most.")
+    grounded: bool = setting(True, "Ask a model with `model.grounding` to say only what the function's words show.")
 
     def require_length_penalty_applies(self) -> None:
         """For a length penalty that the user has chosen."""

@@ -15,7 +15,9 @@ from schemas.settings import ModelSettings
 from schemas.words import split_words
 from she_model.arrays import Flattened, Indices, first_items, flattened, listed, position_in_group, word_lists
 from she_model.data.batches import GRAPH_COLUMNS, SIMILAR_TYPE, node_limit
+from she_model.data.grounding import marked_for_training
 from she_model.data.node_marks import Mark, Marks, bit_where
+from she_model.data.outline import outlined
 from she_model.data.views import limit_of, view_of
 from she_model.data.vocabulary import END, SPECIAL_WORDS, START
 from she_model.model import Inputs, Limit
@@ -218,10 +220,12 @@ class InputBuilder(Inputs):
 
     def for_training(self, rows: pa.RecordBatch, random: np.random.Generator) -> pa.RecordBatch:
         """Each epoch draws which similar summaries a row gets."""
-        if self.training_neighbours is None:
-            return self(rows)
-        neighbours = self.training_neighbours.at(rows["number"].to_numpy())
-        return self(rows, neighbours.thinned(self.settings.similar, self.settings.similar_dropout, random))
+        neighbours = None
+        if self.training_neighbours is not None:
+            nearest = self.training_neighbours.at(rows["number"].to_numpy())
+            neighbours = nearest.thinned(self.settings.similar, self.settings.similar_dropout, random)
+        graphs = self(rows, neighbours)
+        return marked_for_training(graphs) if self.settings.grounding else graphs
 
     def __call__(self, rows: pa.RecordBatch, neighbours: "Neighbours | None" = None) -> pa.RecordBatch:
         """The rows cut to size, with the added nodes, their edges and all marks. Only training gives `neighbours`."""
@@ -233,7 +237,7 @@ class InputBuilder(Inputs):
         if not settings.has_context:
             return rows
 
-        code = _code_nodes(rows, settings.max_nodes)
+        code = _code_nodes(outlined(rows, settings.max_nodes) if settings.outline else rows, settings.max_nodes)
         added = []
         if settings.class_name:
             added.append(_class_nodes(rows))

@@ -1,6 +1,6 @@
 """A node's marks: one integer that tells a model what the node's value and type do not. It has three encodings.
 
-- For SHE with added nodes, `context.py` sets the bits that `Mark` names.
+- For SHE with added nodes, `added_nodes.py` sets the bits that `Mark` names.
 - For the recurrent baselines, `views.py` gives the node's `Part` and its level in a binary tree.
 - For SiT, `views.py` gives the node's statement, and whether the node is an identifier.
 
@@ -37,6 +37,9 @@ class Mark(IntEnum):
     # An identifier that was added whole, and one of its words.
     WHOLE = 40
     PART = 41
+    # Three bits each, of which at most one is set. They tell of the summary to write; see `grounding.py`.
+    UNGROUNDED = 42
+    DETAIL = 45
 
 
 def bit_where(condition: NDArray[np.bool_], mark: Mark) -> Marks:

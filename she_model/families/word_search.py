@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from schemas.settings import SearchSettings
 from she_model.data.added_nodes import InputBuilder
 from she_model.data.batches import make_batch
+from she_model.data.grounding import GROUNDED, with_marks
 from she_model.data.vocabulary import END, Vocabulary
 from she_model.families.beam_search import Beams, beam_search
 from she_model.hardware import Hardware, has_fast_bfloat16
@@ -91,6 +93,8 @@ class WordSearch:
             yield candidates
 
     def __call__(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[list[Candidate]]:
+        if self.inputs.settings.grounding and settings.grounded:
+            rows = with_marks(rows, np.full(len(rows), GROUNDED))
         batch = make_batch(rows, self.vocabulary, self.inputs.settings.max_nodes)
         beams = beam_search(self.network, batch.to(self.hardware.device), settings)
         candidates = list(self._hypotheses(beams, rows))
