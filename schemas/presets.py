@@ -60,6 +60,17 @@ _BEST = _QUICK.updated(
 )
 PRESETS = {"quick": _QUICK, "best": _BEST, "paper": Settings()}
 DEFAULT_PRESET = "quick"
+# What `quick` and `best` change for a SHE model that descends from `base`, a folder or a URL. Such a model knows
+# far more than a small corpus can teach, so it takes few and small steps.
+FINE_TUNING: dict[str, Any] = {
+    "train.learning_rate": 5e-4,
+    "train.passes": 3,
+    "train.weight_decay": 0.0,
+    "model.dropout": 0.1,
+    "model.word_dropout": 0.05,
+    # For the words that it does not know yet. Rarer ones are still copied.
+    "model.min_count": 20,
+}
 
 
 def preset(name: str, model: str = "she") -> Settings:

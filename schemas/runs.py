@@ -11,7 +11,7 @@ Intervals = dict[str, list[float]]
 
 
 class ParentModel(TypedDict):
-    """A model from a folder or a URL that a run began from."""
+    """A model that a run began from: a shipped one, or one from a folder or a URL."""
 
     # From its content.
     id: str
@@ -38,6 +38,8 @@ class RunRecord(TypedDict):
     # The run whose weights this one began from.
     parent: str | None
     parent_model: NotRequired[ParentModel]
+    # Whether it descends from a `ParentModel`, however many runs lie between.
+    fine_tunes: NotRequired[bool]
     versions: dict[str, str]
 
 
@@ -118,6 +120,14 @@ class Kept(TypedDict):
     rouge_l: float
 
 
+class ScoredBase(TypedDict):
+    """The base model that stands beside a run's."""
+
+    id: str
+    # The scored rows that it trained on.
+    rows_seen: int
+
+
 class Metrics(TypedDict):
     """`metrics.json`"""
 
@@ -151,6 +161,9 @@ class Metrics(TypedDict):
     # The kinds of copies of training rows that count as seen: `exact`, `renamed` and `edited`.
     copies_checked: NotRequired[list[str]]
     cut: NotRequired[Cut]
+    # What is known of the rows that an ancestor from outside the workspace trained on, if it is less than of its own.
+    inherited_keys: NotRequired[Literal["short", "missing"]]
+    base: NotRequired[ScoredBase]
 
 
 class Decision(TypedDict):

@@ -26,7 +26,7 @@ from schemas.io.files import FORMAT_VERSION, read_record, write_record
 from schemas.settings import ModelSettings, SearchSettings, Settings
 from schemas.words import reference_of
 from she_model.hardware import Hardware, is_out_of_memory
-from she_model.tensor_files import DamagedFile, Weights, read_tensors, write_tensors
+from she_model.tensor_files import DamagedFile, Weights, halved, read_tensors, write_tensors
 
 # Every model's folder has these two files.
 CONFIG = "config.json"
@@ -219,8 +219,9 @@ class Model(ABC):
             raise MismatchedWeights("The stored weights don't match this model. Train it again from the start.")
         self.network.load_state_dict(weights, strict=False)
 
-    def save(self, folder: Path) -> None:
-        write_tensors(folder / WEIGHTS, self.weights())
+    def save(self, folder: Path, float16: bool = False) -> None:
+        """`float16` halves the file. Loading gives the network's own precision either way."""
+        write_tensors(folder / WEIGHTS, halved(self.weights()) if float16 else self.weights())
         config = {"format_version": FORMAT_VERSION, "model": asdict(self.settings)}
         write_record(folder / CONFIG, config | self.save_files(folder))
 
@@ -287,18 +288,41 @@ def reading_config(folder: Path) -> Iterator[None]:
         raise SheError(f"{folder / CONFIG} is damaged ({error!r}). Train the model again.") from error
 
 
-def load_model(folder: Path) -> Model:
-    """The model in this folder, on the CPU. Loading writes nothing, and changes nothing in the process."""
+def _load(folder: Path, similar: int = 0) -> Model:
     config = read_record(folder / CONFIG)
     with reading_config(folder):
         settings = Settings().updated({"model": config["model"]}).model
+    gains_similar = similar and not settings.similar
+    if gains_similar:
+        settings = replace(settings, similar=similar)
     family_class = model_class(settings)
     with naming_the_cause(f"load the model in {folder}", "Free some, or use a larger machine."):
         weights = _read_weights(folder)
         with _PrivateRandomness():
             model = family_class.from_files(settings, folder, config)
+        if gains_similar:
+            weights = _filled_up(weights, model.weights())
         try:
             model.load_weights(weights)
         except MismatchedWeights as error:
             raise SheError(f"The weights in {folder} don't match its {CONFIG}. Train the model again.") from error
     return model
+
+
+def _filled_up(stored: Weights, fresh: Weights) -> Weights:
+    """A stored tensor that has fewer rows than the fresh one gets the rest from that."""
+    filled = dict(stored)
+    for name in stored.keys() & fresh.keys():
+        if stored[name].shape != fresh[name].shape:
+            filled[name] = torch.cat([stored[name], fresh[name][len(stored[name]) :]])
+    return filled
+
+
+def load_model(folder: Path) -> Model:
+    """The model in this folder, on the CPU. Loading writes nothing, and changes nothing in the process."""
+    return _load(folder)
+
+
+def load_parent(folder: Path, child: ModelSettings) -> Model:
+    """The model to begin from. If only the child reads similar summaries, it gets a fresh matrix for their nodes."""
+    return _load(folder, child.similar)

@@ -27,6 +27,15 @@ def _checksum(tensors: Weights, metadata: dict[str, str]) -> str:
     return f"{crc:08x}"
 
 
+def halved(tensors: Weights) -> Weights:
+    """In float16, but for a tensor of whole numbers, or one with a value that is too large for it."""
+    stored = {}
+    for name, tensor in tensors.items():
+        fits = tensor.is_floating_point() and bool(tensor.half().isfinite().all())
+        stored[name] = tensor.half() if fits else tensor
+    return stored
+
+
 def write_tensors(path: Path, tensors: Weights, **metadata: str) -> None:
     """Writes the tensors and the metadata, with a checksum of both."""
     tensors = {name: tensor.cpu() for name, tensor in tensors.items()}

@@ -33,8 +33,9 @@ def experiments(_context: object) -> list[str]:
 
 def run_aliases(_context: object) -> list[str]:
     from flows.jobs.storage.series import RUN_ALIASES
+    from flows.jobs.storage.shipped import shipped_models
 
-    return list(RUN_ALIASES)
+    return [*RUN_ALIASES, *shipped_models()]
 
 
 def runners(_context: object) -> list[str]:

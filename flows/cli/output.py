@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from flows.cli.options import OutputOptions
 
 if TYPE_CHECKING:
+    from flows.jobs.scoring.shipped_scores import ShippedScores
     from schemas.runs import Metrics
 
 # A result is never wrapped or cut to fit a terminal, since a script may read it.
@@ -53,11 +54,15 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def print_scores(output: OutputOptions, metrics: "Metrics", report_page: Path) -> None:
-    """Prints each system's scores, and where the report is."""
+def scores_table(metrics: "Metrics | ShippedScores") -> str:
     systems = metrics["systems"]
     rows: list[list[object]] = [[f"{metrics['rows']:,} {metrics['split']} rows", *systems]]
     for metric in metrics["labels"]:
         scores = [system_scores[metric] for system_scores in systems.values()]
         rows.append([metric, *scores])
-    print_result(output, metrics, f"{table(rows)}\n\nRun {metrics['run_id']}: {report_page}")
+    return table(rows)
+
+
+def print_scores(output: OutputOptions, metrics: "Metrics", report_page: Path) -> None:
+    """Prints each system's scores, and where the report is."""
+    print_result(output, metrics, f"{scores_table(metrics)}\n\nRun {metrics['run_id']}: {report_page}")

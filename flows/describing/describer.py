@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from flows.describing.files import Selection
 from flows.describing.parsing import Portion, parsed
 from flows.jobs.storage.series import find_run
-from flows.jobs.train import read_model
+from flows.jobs.storage.shipped import BASE, shipped_folder, shipped_models
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.annotating.functions import Source
 from schemas.errors import SheError
@@ -63,6 +63,24 @@ def _load_folder(folder: Path) -> tuple[Model, InferenceProfile]:
     return model, InferenceProfile.load(folder)
 
 
+def _load_named(model: str | Path | None, workspace: str | Path, series: str | None) -> tuple[Model, InferenceProfile]:
+    if model is None:
+        place = Workspace(workspace)
+        base = shipped_models().get(BASE)
+        if base and not any(run.is_trained for run in place.runs()):
+            log.info("Using the base model, as %s has no trained run.", workspace)
+            return _load_folder(base)
+        model = "champion"
+    shipped = shipped_folder(model) if isinstance(model, str) else None
+    if shipped:
+        return _load_folder(shipped)
+    if isinstance(model, Path) or "/" in model or Path(model, CONFIG).exists():
+        return _load_folder(Path(model))
+    from flows.jobs.train import read_model  # A folder's model loads sooner without all that training needs.
+
+    return read_model(find_run(Workspace(workspace), model, series))
+
+
 class Describer:
     """Threads may share one. It leaves the settings of the program that it runs in as they are."""
 
@@ -79,14 +97,17 @@ class Describer:
     @classmethod
     def load(
         cls,
-        model: str | Path = "champion",
+        model: str | Path | None = None,
         workspace: str | Path = DEFAULT_WORKSPACE,
         series: str | None = None,
         settings: dict[str, object] | None = None,
         *,
         tune_process: bool = False,
     ) -> "Describer":
-        """`model` is a model's folder, a run's id, `latest` or `champion`. `settings` are for search and hardware.
+        """`model` is a model's folder, a run's id, `latest`, `champion`, or a shipped model such as `base`.
+
+        By default it is the champion, or the base if the workspace has no trained run. `settings` are for search and
+        hardware.
 
         `tune_process` sets the allocator and torch's kernels up for speed, for the whole process and for good.
         """
@@ -94,11 +115,7 @@ class Describer:
         require_free_after_training(changes)
         asked = Settings().updated({key: value for key, value in changes.items() if not key.startswith("search.")})
         hardware = choose_hardware(asked.hardware) if tune_process else detect_hardware(asked.hardware)
-        if isinstance(model, Path) or "/" in model or Path(model, CONFIG).exists():
-            loaded, profile = _load_folder(Path(model))
-        else:
-            run = find_run(Workspace(workspace), model, series)
-            loaded, profile = read_model(run)
+        loaded, profile = _load_named(model, workspace, series)
         search = Settings(search=profile.search).updated(changes).search
         return cls(loaded, profile, search, hardware)
 

@@ -8,6 +8,7 @@ from typing import Any
 from flows.experiments.catalogue import Variants, experiment_named
 from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
+from flows.jobs.storage.model_folders import NO_PARENT
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import MANIFEST, Dataset
 from schemas.errors import SheError
@@ -31,7 +32,7 @@ def scored_run(label: str, workspace: Workspace, dataset: Dataset, settings: Set
 
     log.info("%s.", label)
     run = train(workspace, dataset, settings)
-    evaluate(run)
+    evaluate(run, beside_base=False)
     return run
 
 
@@ -39,7 +40,7 @@ def _settings(request: Request, variant: dict[str, Any]) -> Settings:
     """SHE takes part as the paper has it, without our additions."""
     plain = {} if "model.name" in variant else PLAIN_AND_SMALL  # A baseline's preset has it already.
     own = {} if request.preset == "paper" else plain | _CURVE
-    return settings_of(request.preset, own | flatten(request.settings) | variant)
+    return settings_of(request.preset, own | flatten(request.settings) | variant | {"train.start_from": NO_PARENT})
 
 
 def _variants(name: str, request: Request) -> Variants:

@@ -6,61 +6,40 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from flows.jobs.keys.code_keys import scoring_code
-from flows.jobs.keys.freshness import has_fresh_scores
+from flows.jobs.keys.freshness import MAX_BASE_ROWS, base_beside, has_fresh_scores
 from flows.jobs.scoring.clusters import clusters_of
 from flows.jobs.scoring.cuts import cut_rows
-from flows.jobs.scoring.seen import knows_edited_copies, seen_rows
+from flows.jobs.scoring.seen import keys_of_run, knows_edited_copies, seen_rows
+from flows.jobs.scoring.shipped_scores import cached_summaries, seen_by
+from flows.jobs.scoring.summaries import summarise
+from flows.jobs.storage.model_folders import model_id
 from flows.jobs.storage.results import Results
+from flows.jobs.storage.series import Series
+from flows.jobs.storage.shipped import BASE
 from flows.jobs.train import read_model
 from flows.jobs.workspace import Run
 from schemas.arithmetic import ceil_div
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, digest
-from schemas.io.progress import Progress
 from schemas.runs import Kept, Metrics, Subset
 from schemas.settings import Settings, require_free_after_training
 from she_model.data.streaming import read_split
-from she_model.hardware import choose_hardware
-from she_model.inference.calibration import RIGHT_ROUGE_L, Answer
-from she_model.inference.prediction import Predictor
-from she_model.inference.profile import InferenceProfile
+from she_model.inference.calibration import RIGHT_ROUGE_L
 from she_model.metrics import meteor_jar
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
-from she_model.model import Model
 from she_model.retrieval.reference_systems import NEAREST_COLUMNS, name_summaries, nearest_summaries
 
 log = logging.getLogger("she")
 
 _SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "name", "code", "node_count"]
 _LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
-
-
-class Summaries(NamedTuple):
-    answers: list[Answer]
-    search_seconds: float
-
-    @property
-    def texts(self) -> list[str]:
-        return [answer.text for answer in self.answers]
-
-
-def summarise(model: Model, profile: InferenceProfile, rows: pa.RecordBatch, settings: Settings) -> Summaries:
-    """The model's best answer for each of `rows`, which need `model.inputs.columns`."""
-    calibration = profile.calibration_for(settings.search)
-    predictor = Predictor(model, choose_hardware(settings.hardware))
-    started = time.perf_counter()
-    progress = Progress("summarising", rows.num_rows)
-    candidate_sets = predictor.candidate_sets(rows, settings.search, progress.advance)
-    answers = [calibration.answers(candidate_set)[0] for candidate_set in candidate_sets]
-    return Summaries(answers, time.perf_counter() - started)
 
 
 def _by_confidence(scored: Scored, confidences: NDArray[np.float64]) -> list[Kept]:
@@ -112,7 +91,7 @@ def _reference_systems(run: Run, dataset: Dataset, rows: pa.RecordBatch) -> dict
     return systems
 
 
-def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, results: Results) -> None:
+def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, results: Results, beside_base: bool) -> None:
     started = time.perf_counter()
     training = run.training()
     model, profile = read_model(run)
@@ -121,6 +100,12 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
     rows = pa.concat_batches(list(read_split(dataset, split, columns)))
     summaries = summarise(model, profile, rows, settings)
     systems = {model_name: summaries.texts, **_reference_systems(run, dataset, rows)}
+    base = base_beside(len(rows)) if beside_base else None
+    if base:
+        cache = Series(run.workspace, run.series).base_summaries_path
+        systems[BASE] = cached_summaries(base, dataset, split, settings.hardware, cache)
+    elif beside_base and len(rows) > MAX_BASE_ROWS:
+        log.info("`base` is left out on so many rows. `she evaluate base --on DATASET` scores it.")
     seen = seen_rows([run], dataset, split)
     copies_checked = ["exact", "renamed"]
     if knows_edited_copies(run):
@@ -166,6 +151,13 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
             "decode_words_per_second": words / summaries.search_seconds,
         },
     }
+    if base:
+        metrics["base"] = {"id": model_id(base), "rows_seen": int(seen_by(base, dataset, split).sum())}
+    keys = keys_of_run(run)
+    if not keys.is_complete:
+        metrics["inherited_keys"] = "missing"
+    elif keys.is_short().any():
+        metrics["inherited_keys"] = "short"
     limit = model.inputs.limit()
     if limit:
         metrics["cut"] = cut_rows(dataset, limit)
@@ -177,7 +169,14 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
     results.save_scores(metrics, predictions)
 
 
-def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = None, split: str = "test") -> Path:
+def evaluate(
+    run: Run,
+    on: Dataset | None = None,
+    settings: Settings | None = None,
+    split: str = "test",
+    *,
+    beside_base: bool = True,
+) -> Path:
     """Scores the run, and returns the folder of the results: the run's own, unless the data or the settings differ.
 
     Stored scores are kept until the scoring changes or has more to offer, and for good once their dataset is gone.
@@ -190,7 +189,7 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
     is_own = data == run.record["dataset"]["digest"] and settings == run.settings and split == "test"
     results = run.results() if is_own else run.other_results(digest(data, asked, split))
     with run.lock():
-        if has_fresh_scores(run, results.path):
+        if has_fresh_scores(run, results.path, beside_base):
             return results.path
         dataset = on or run.dataset()
         if dataset is None:
@@ -201,5 +200,5 @@ def evaluate(run: Run, on: Dataset | None = None, settings: Settings | None = No
         if not dataset.rows(split):
             raise SheError(f"{dataset.path} has no {split} rows. Name another --split, or a dataset with --on.")
         meteor_jar.start_early()
-        _evaluate(run, dataset, split, settings, results)
+        _evaluate(run, dataset, split, settings, results, beside_base)
     return results.path

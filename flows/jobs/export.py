@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from flows.jobs.scoring.seen import keys_of_run
-from flows.jobs.scoring.seen_file import SHARED_SEEN, write_shared_keys
+from flows.jobs.storage.model_folders import model_settings
+from flows.jobs.storage.seen_file import SHARED_SEEN, write_shared_keys
+from flows.jobs.storage.shipped import copy_contents
 from flows.jobs.train import calibrate, read_model
 from flows.jobs.workspace import Run
 from flows.reports.model_card import model_card
@@ -13,7 +15,7 @@ from schemas.errors import SheError
 from schemas.io.files import atomic_folder, write_text
 from schemas.io.folders import local_folder
 from she_model.inference.profile import PROFILE, InferenceProfile
-from she_model.model import CONFIG, WEIGHTS, Model
+from she_model.model import CONFIG, WEIGHTS, Model, model_class
 
 log = logging.getLogger("she")
 
@@ -21,11 +23,11 @@ CARD = "README.md"
 ATTRIBUTES = ".gitattributes"
 
 
-def _require_free(out: Path, model: Model) -> None:
+def _require_free(out: Path, family_files: tuple[str, ...]) -> None:
     if not out.exists():
         return
     names = {entry.name for entry in out.iterdir()} if out.is_dir() else {out.name}
-    ours = {CONFIG, WEIGHTS, PROFILE, SHARED_SEEN, CARD, ATTRIBUTES, *model.files}
+    ours = {CONFIG, WEIGHTS, PROFILE, SHARED_SEEN, CARD, ATTRIBUTES, *family_files}
     is_earlier_export = PROFILE in names and names <= ours
     if names and not is_earlier_export:
         raise SheError(f"{out} holds other files. Name a new or empty folder, or an earlier export.")
@@ -41,11 +43,22 @@ def _public_profile(run: Run, public_model: Model, whole: InferenceProfile) -> I
     return profile
 
 
-def export(run: Run, out: Path, with_training_text: bool = False) -> Path:
-    """`out` is a new or empty folder, or an earlier export."""
+def export_shipped(shipped: Path, out: Path) -> Path:
+    """Copies a shipped model, which is an export already."""
+    out = local_folder(out, "--out")
+    _require_free(out, model_class(model_settings(shipped)).files)
+    with atomic_folder(out) as folder:
+        copy_contents(shipped, folder)
+    return out
+
+
+def export(
+    run: Run, out: Path, with_training_text: bool = False, *, float16: bool = False, short_keys: bool = False
+) -> Path:
+    """`out` is a new or empty folder, or an earlier export. `float16` and `short_keys` make it smaller."""
     out = local_folder(out, "--out")
     model, profile = read_model(run)
-    _require_free(out, model)
+    _require_free(out, model.files)
     metrics = run.metrics() if run.is_evaluated else None
     public_model = model.without_training_text()
     keeps_training_text = public_model is not None and with_training_text
@@ -55,9 +68,10 @@ def export(run: Run, out: Path, with_training_text: bool = False) -> Path:
         metrics = None  # They are the whole model's.
     # An export is made to be handed on, so only training text calls for privacy.
     with atomic_folder(out, private=keeps_training_text) as folder:
-        model.save(folder)
+        model.save(folder, float16)
         profile.save(folder)
-        write_shared_keys(folder, keys_of_run(run))
+        keys = keys_of_run(run)
+        write_shared_keys(folder, keys.as_short_keys() if short_keys else keys)
         card = model_card(run.record, run.training(), metrics, profile, has_index=keeps_training_text)
         write_text(folder / CARD, card)
         lfs = "filter=lfs diff=lfs merge=lfs -text"

@@ -18,6 +18,7 @@ _SCORE_COLUMNS = [
     "rouge_l_unseen",
     "rouge_l_name",
     "rouge_l_nearest",
+    "rouge_l_base",
 ]
 HISTORY = pa.schema(
     {

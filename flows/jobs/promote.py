@@ -42,8 +42,8 @@ def _compare_on_holdout(run: Run, champion: Run, dataset: Dataset) -> Decision:
     # These load torch, which promoting by hand does not need.
     import pyarrow as pa
 
-    from flows.jobs.evaluate import summarise
     from flows.jobs.scoring.seen import seen_rows
+    from flows.jobs.scoring.summaries import summarise
     from flows.jobs.train import read_model
     from she_model.data.streaming import read_split
     from she_model.data.type_tables import OtherTypeTables

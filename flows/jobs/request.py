@@ -9,8 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
-from flows.jobs.keys.parents import is_location
-from flows.jobs.storage.model_folders import public_location
+from flows.jobs.storage.model_folders import is_location, public_location
 from flows.jobs.storage.series import Series, join_series
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER, BeamRunner

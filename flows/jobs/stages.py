@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flows.jobs.keys.freshness import has_fresh_scores
-from flows.jobs.keys.parents import Choices
+from flows.jobs.keys.inheritance import Choices
 from flows.jobs.keys.run_keys import run_for
 from flows.jobs.preprocess import preprocess
 from flows.jobs.promote import consider_promotion

@@ -5,7 +5,7 @@ import shutil
 from contextlib import nullcontext
 from functools import partial
 
-from flows.jobs.keys.parents import Choices
+from flows.jobs.keys.inheritance import Choices
 from flows.jobs.keys.run_keys import run_for, trained_twin
 from flows.jobs.scoring.seen import write_seen
 from flows.jobs.workspace import Run, Workspace
@@ -17,7 +17,7 @@ from she_model.hardware import choose_hardware, detect_hardware
 from she_model.inference.prediction import Predictor
 from she_model.inference.profile import PROFILE, InferenceProfile, measure_profile
 from she_model.metrics import meteor_jar
-from she_model.model import Model, load_model
+from she_model.model import Model, load_model, load_parent
 from she_model.training import processes
 from she_model.training.fit import Resumable, fit
 
@@ -65,7 +65,7 @@ def _fit(run: Run, dataset: Dataset) -> None:
         dataset,
         run.settings,
         choose_hardware(run.settings.hardware),
-        parent=load_model(run.parent_model_path) if run.parent_model_path else None,
+        parent=load_parent(run.parent_model_path, run.settings.model) if run.parent_model_path else None,
         resumable=Resumable(run.checkpoint_path, run.plan() if run.is_planned else None, run.save_plan),
         watch=partial(tensorboard_curves, run.tensorboard_path),
     )

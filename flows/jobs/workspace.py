@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from flows.jobs.storage.locks import is_held
 from flows.jobs.storage.results import Results
+from flows.jobs.storage.shipped import copy_contents
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.io.files import (
@@ -81,26 +82,14 @@ class Run:
     def promotion_path(self) -> Path:
         return self.path / "promotion.json"
 
-    @property
-    def parent_copy_path(self) -> Path:
-        """Its own copy of the model that it began from, if that was not a run's."""
-        return self.path / "parent"
-
-    def create(
-        self, record: RunRecord, settings: Settings, twin: "Run | None" = None, parent_folder: Path | None = None
-    ) -> None:
-        """Makes the folder, with copies of the training of `twin` and of the model in `parent_folder`.
-
-        The caller holds the workspace's lock `runs`.
-        """
+    def create(self, record: RunRecord, settings: Settings, twin: "Run | None" = None) -> None:
+        """Makes the folder, with a copy of the training of `twin`. The caller holds the workspace's lock `runs`."""
         remove_leftovers(self.path.parent)
         with atomic_folder(self.path) as folder:
             write_record(folder / _RUN_RECORD, record)
             write_text(folder / _CONFIG, to_toml(settings))
             if twin:
                 twin._copy_training_to(folder)
-            if parent_folder:
-                shutil.copytree(parent_folder, folder / self.parent_copy_path.name)
 
     def _copy_training_to(self, folder: Path) -> None:
         shutil.copy(self.plan_path, folder)
@@ -146,8 +135,13 @@ class Run:
     def parent_model_path(self) -> Path | None:
         """The folder of the model that it began from."""
         if "parent_model" in self.record:
-            return self.parent_copy_path
+            return self.workspace.parents_path / self.record["parent_model"]["id"]
         return self.parent.model_path if self.parent else None
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether it descends from a shipped model, or from one in a folder or at a URL."""
+        return self.record.get("fine_tunes", False)
 
     @property
     def dataset_path(self) -> Path:
@@ -256,6 +250,17 @@ class Workspace:
     def server_path(self) -> Path:
         """The folder of the workspace's own Prefect server."""
         return self.path / "prefect"
+
+    @property
+    def parents_path(self) -> Path:
+        """Holds one copy of each model from elsewhere that a run began from, under its id."""
+        return self.path / "parents"
+
+    def keep_parent(self, model_id: str, folder: Path) -> None:
+        """Lets runs resume and repeat whatever becomes of `folder`. The caller holds the lock `runs`."""
+        if not (self.parents_path / model_id).exists():
+            with atomic_folder(self.parents_path / model_id) as copy:
+                copy_contents(folder, copy)
 
     def key(self) -> str:
         """A short name that no other workspace has.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from schemas.dataset import SplitRecord
-from schemas.settings import Settings, TrainSettings
+from schemas.settings import ModelSettings, Settings, TrainSettings
 from she_model.hardware import Hardware
 
 # Compute is counted in minutes of two cores in bfloat16. These are the smallest model's figures on them.
@@ -17,6 +17,7 @@ _FUNCTIONS_PER_MINUTE = 30_000
 _FUNCTIONS_PER_STEP = 40
 _GPU_SPEEDUP = 50
 _SMALLEST_WIDTH = 128
+_FEWEST_LAYERS = 5
 
 
 class _Shape(NamedTuple):
@@ -74,6 +75,12 @@ def _batch_nodes(hardware: Hardware, corpus_nodes: int, compute: float) -> int:
     return int(np.clip(corpus_nodes // 40, 2000, most))
 
 
+def _relative_cost(model: ModelSettings) -> float:
+    """The time that a function takes, over the smallest model's."""
+    layers = model.sequence_layers + model.graph_layers + model.aggregation_layers + model.decoder_layers
+    return float((model.width / _SMALLEST_WIDTH) ** 1.2 * layers / _FEWEST_LAYERS)
+
+
 def fitted_values(settings: Settings, hardware: Hardware, corpus: SplitRecord) -> dict[str, Any]:
     """A value for each setting in `train.fitted`. `corpus` is the manifest's record of the training split."""
     train = settings.train
@@ -82,18 +89,24 @@ def fitted_values(settings: Settings, hardware: Hardware, corpus: SplitRecord) -
     affordable_shapes = [shape for shape in _SHAPES if rows >= shape.min_rows and compute >= shape.min_compute]
     shape = affordable_shapes[-1]
     width = shape.width if "model.width" in train.fitted else settings.model.width
-
-    functions_seen = compute * _FUNCTIONS_PER_MINUTE * (_SMALLEST_WIDTH / width) ** 1.2
-    epochs = min(train.passes, functions_seen / rows)
-    # Short of time, more functions teach more than more of each function does.
-    is_short_of_time = epochs < 8
-    values = {
+    shape_values = {
         "model.width": width,
         "model.heads": shape.heads,
         "model.head_size": max(1, width // shape.heads),
         "model.feed_forward": shape.feed_forward,
         "model.aggregation_layers": shape.aggregation_layers,
         "model.decoder_layers": shape.decoder_layers,
+    }
+    # The shape may be the user's or a parent's.
+    model = settings.updated({key: value for key, value in shape_values.items() if key in train.fitted}).model
+    if not train.steps:
+        compute /= _relative_cost(model)
+
+    functions_seen = compute * _FUNCTIONS_PER_MINUTE
+    epochs = min(train.passes, functions_seen / rows)
+    # Short of time, more functions teach more than more of each function does.
+    is_short_of_time = epochs < 8
+    values = shape_values | {
         "model.min_count": int(np.clip(rows // 250, 3, 30)),
         "model.similar": 1 if is_short_of_time else 2,
         "model.similar_words": 20 if is_short_of_time else 40,

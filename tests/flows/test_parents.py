@@ -71,7 +71,7 @@ def test_a_run_takes_a_models_shape_words_and_seen_rows(train, folder, parent, t
     assert words[0] <= words[1]
     assert seen_rows([child], parent.dataset(), "train").all()
     assert knows_all_training_rows(child)
-    kept = sorted(file.name for file in child.parent_copy_path.iterdir())
+    kept = sorted(file.name for file in child.parent_model_path.iterdir())
     assert kept == ["config.json", "model.safetensors", "seen.safetensors"]
     assert str(tmp_path).encode() not in stored_bytes(child)
     assert noun(0).encode() not in (folder / "seen.safetensors").read_bytes()
@@ -132,7 +132,7 @@ def test_the_reports_command_needs_no_folder(train, folder, cli, tmp_path):
     assert again != child
     assert weights(again) == weights(child)
     publish(child, str(tmp_path / "published"))
-    assert not list(tmp_path.glob("published/*/parent"))
+    assert len(list(tmp_path.glob("published/**/model.safetensors"))) == 1
 
 
 def test_an_unknown_overlap_is_passed_on(train, folder, tmp_path):

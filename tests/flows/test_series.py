@@ -58,7 +58,7 @@ def test_a_run_folder_has_what_the_manual_says(three_runs):
         *("predictions.parquet", "predictions.csv", "metrics.json", "report.html", "report.md"),
     }
     metrics = run.metrics()
-    assert list(metrics["systems"]) == ["she", "name", "nearest"]
+    assert list(metrics["systems"]) == ["she", "name", "nearest", "base"]
     assert metrics["systems"]["she"]["rouge_l"] > 95 > metrics["systems"]["nearest"]["rouge_l"] > 50
     assert metrics["training"] == {"steps": 120, "examples_seen": 120 * 16 - 3 * 8}
     assert all(seconds > 0 for seconds in metrics["timing"].values())

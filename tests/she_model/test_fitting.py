@@ -28,6 +28,10 @@ def test_more_passes_bring_more_regularisation():
     assert small.model.max_nodes > large.model.max_nodes and not small.train.fitted
 
 
+def test_a_deeper_model_is_expected_to_make_fewer_passes():
+    assert fitted(8000, 10, sequence_layers=12).model.dropout < fitted(8000, 10).model.dropout
+
+
 def test_what_the_user_sets_is_not_fitted():
     settings = fitted(10**6, 60, width=64, dropout=0.4)
     assert (settings.model.width, settings.model.head_size, settings.model.dropout) == (64, 16, 0.4)
@@ -36,6 +40,7 @@ def test_what_the_user_sets_is_not_fitted():
 
 
 def test_a_run_records_what_was_fitted_and_is_found_again(dataset, tmp_path):
-    run = run_for(Workspace(tmp_path), dataset, preset("best"))
+    afresh = preset("best").updated({"train.start_from": "none"})
+    run = run_for(Workspace(tmp_path), dataset, afresh)
     assert run.settings.train.fitted == () and run.settings.model.min_count == 3
-    assert run_for(Workspace(tmp_path), dataset, preset("best")).id == run.id
+    assert run_for(Workspace(tmp_path), dataset, afresh).id == run.id

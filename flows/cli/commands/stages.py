@@ -14,7 +14,7 @@ from flows.cli.options import (
     TrainingOptions,
     WorkspaceOptions,
 )
-from flows.cli.output import print_result, print_scores
+from flows.cli.output import print_result, print_scores, scores_table
 from flows.cli.request import checked_request
 from flows.cli.values import Flag, Folder, Location, RunName
 from schemas.errors import SheError
@@ -117,7 +117,7 @@ def train(
     series = data.manifest["series"]
     if place.name is not None and place.name != series:
         raise SheError(f"This dataset belongs to the series {series}. Preprocess with --name instead.")
-    from flows.jobs.keys.parents import Choices
+    from flows.jobs.keys.inheritance import Choices
     from flows.jobs.train import train
 
     run = train(place.open(), data, run_settings, choices=Choices(chosen.preset, chosen.changes))
@@ -144,12 +144,23 @@ def evaluate(
         she evaluate latest --on other-dataset --set search.beam=1
 
     Args:
-        run: An id, `latest` or `champion`.
+        run: An id, `latest` or `champion`. With --on, also a shipped model such as `base`.
         on: Score it on other data. The run's own results are kept.
         split: The rows to score.
     """
+    from flows.jobs.storage.shipped import shipped_folder
     from schemas.dataset import Dataset
 
+    shipped = shipped_folder(run)
+    if shipped:
+        if on is None:
+            raise SheError(f"{run} has no test rows of its own. Name a dataset with --on.")
+        from flows.jobs.scoring.shipped_scores import score_shipped
+
+        scores = score_shipped(shipped, Dataset.open(on), split, settings.resolve().changes)
+        seen = scores["rows"] - scores["rows_unseen"]
+        print_result(output, scores, f"{scores_table(scores)}\n\n{run} trained on {seen:,} of these rows.")
+        return
     found = place.find_run(run)
     run_settings = found.settings.updated(settings.resolve().changes)
     other_data = Dataset.open(on) if on else None
@@ -179,6 +190,8 @@ def export(
     *,
     out: Folder,
     with_training_text: Flag = False,
+    float16: Annotated[Flag, Parameter(name="--float16")] = False,
+    short_keys: Flag = False,
     place: WorkspaceOptions = WorkspaceOptions(),
     output: OutputOptions = OutputOptions(),
 ) -> None:
@@ -188,12 +201,23 @@ def export(
         she export --out my-model
 
     Args:
-        run: An id, `latest` or `champion`.
+        run: An id, `latest`, `champion`, or a shipped model such as `base`, which is copied as it is.
         out: A new or empty folder, or an export to replace.
         with_training_text: Include the index, which holds the training summaries.
+        float16: Store the weights in half the space.
+        short_keys: Store five bytes for each training row. Edited copies of those rows then pass as unseen.
     """
+    from flows.jobs.storage.shipped import shipped_folder
+
+    shipped = shipped_folder(run)
+    if shipped:
+        from flows.jobs.export import export_shipped
+
+        folder = export_shipped(shipped, out)
+        print_result(output, {"run_id": run, "path": folder}, folder)
+        return
     found = place.find_run(run)
     from flows.jobs.export import export
 
-    folder = export(found, out, with_training_text)
+    folder = export(found, out, with_training_text, float16=float16, short_keys=short_keys)
     print_result(output, {"run_id": found.id, "path": folder}, folder)

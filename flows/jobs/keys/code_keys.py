@@ -38,7 +38,7 @@ def family_libraries(model: ModelSettings) -> list[str]:
 
 def scoring_code() -> str:
     """All that leads from a model and a dataset to predictions and their scores."""
-    jobs = ["flows.jobs.evaluate", "flows.jobs.scoring"]
+    jobs = ["flows.jobs.evaluate", "flows.jobs.scoring", "flows.jobs.storage.seen_file"]
     code = code_digest(
         "schemas", "she_model", "pipelines.parsing.sketches", *jobs, without=[*_PLUMBING, "she_model.training"]
     )

@@ -1,42 +1,34 @@
-"""The model that a run begins from: another run's, or one from a folder or a URL."""
+"""The model that a run begins from: another run's, a shipped one, or one from a folder or a URL."""
 
 import logging
-import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from flows.jobs.keys.inheritance import Choices, clashes, own_shape
 from flows.jobs.storage.model_folders import (
     MODEL_ID_PREFIX,
+    NO_PARENT,
+    STORED_ID,
     MissingModel,
     copy_model,
+    is_location,
     is_url,
+    model_id,
     model_settings,
     public_location,
 )
 from flows.jobs.storage.series import RUN_ALIASES, Series, find_run
+from flows.jobs.storage.shipped import BASE, shipped_folder, shipped_models
 from flows.jobs.workspace import Run, Workspace
 from schemas.errors import SheError
 from schemas.io.files import digest
-from schemas.presets import settings_of
 from schemas.runs import ParentModel
-from schemas.settings import ModelSettings, Settings, flatten
+from schemas.settings import ModelSettings, Settings
 
 log = logging.getLogger("she")
-
-NO_PARENT = "none"
-# 20270102-184012-842f01 for a run, or model-5d41402abc4b2a76 for a model from elsewhere.
-_ID = re.compile(rf"\d{{8}}-\d{{6}}-[0-9a-f]+|{MODEL_ID_PREFIX}[0-9a-f]{{16}}")
-
-
-class Choices(NamedTuple):
-    """What the user asked for. It tells a setting that they chose from one that the preset has."""
-
-    preset: str
-    changes: Mapping[str, Any]
 
 
 class Parent(NamedTuple):
@@ -45,24 +37,23 @@ class Parent(NamedTuple):
     folder: Path
     # How messages name it.
     title: str
+    # Whether it came from outside the workspace, or descends from a model that did.
+    is_pretrained: bool
     # Only for a model from outside the workspace.
     record: ParentModel | None = None
 
     @classmethod
     def of_run(cls, run: Run, role: str = "Run") -> "Parent":
         run.require_trained()
-        return cls(run.id, run.settings.model, run.model_path, f"{role} {run.id}")
+        return cls(run.id, run.settings.model, run.model_path, f"{role} {run.id}", run.fine_tunes)
 
     @classmethod
     def of_copy(cls, record: ParentModel, folder: Path) -> "Parent":
-        return cls(record["id"], model_settings(folder), folder, f"The model {record['name']}", record)
+        return cls(record["id"], model_settings(folder), folder, f"The model {record['name']}", True, record)
 
-
-def is_location(reference: str) -> bool:
-    """Whether this value of `train.start_from` is a folder or a URL. An alias or an id wins over a folder's name."""
-    if reference in ("", NO_PARENT, *RUN_ALIASES) or _ID.fullmatch(reference):
-        return False
-    return "/" in reference or Path(reference).is_dir()
+    @classmethod
+    def of_shipped(cls, folder: Path) -> "Parent":
+        return cls.of_copy({"id": model_id(folder), "name": folder.name, "source": "shipped"}, folder)
 
 
 def _source_key(reference: str) -> str:
@@ -70,28 +61,32 @@ def _source_key(reference: str) -> str:
     return digest(public_location(reference))
 
 
-def _kept_copies(runs: list[Run]) -> list[Parent]:
+def _kept_copies(workspace: Workspace, runs: list[Run]) -> list[Parent]:
     """The models from elsewhere that these runs began from."""
-    children = [run for run in runs if "parent_model" in run.record]
-    return [Parent.of_copy(run.record["parent_model"], run.parent_copy_path) for run in children]
+    records = [run.record["parent_model"] for run in runs if "parent_model" in run.record]
+    return [Parent.of_copy(record, workspace.parents_path / record["id"]) for record in records]
 
 
 def _parent_of_unfinished_run(workspace: Workspace, reference: str) -> Parent | None:
     """The model that was at this place when the latest unfinished run began from it."""
     source = _source_key(reference)
-    for parent in reversed(_kept_copies([run for run in workspace.runs() if not run.is_trained])):
+    for parent in reversed(_kept_copies(workspace, [run for run in workspace.runs() if not run.is_trained])):
         if parent.record and parent.record["source"] == source:
             return parent
     return None
 
 
 def _stored_parent(workspace: Workspace, reference: str) -> Parent:
-    """A run or a kept model by its id, or the kept copy of a folder that is gone."""
-    if reference.startswith(MODEL_ID_PREFIX) and _ID.fullmatch(reference):
+    """A shipped model by its name, a run or a model by its id, or the kept copy of a folder that is gone."""
+    shipped = shipped_folder(reference)
+    if shipped:
+        return Parent.of_shipped(shipped)
+    if reference.startswith(MODEL_ID_PREFIX) and STORED_ID.fullmatch(reference):
         children = [run for run in workspace.runs() if run.parent_id == reference]
-        if not children:
-            raise SheError(f"No run in {workspace.path} keeps {reference}. Give --from that model's folder or URL.")
-        return _kept_copies(children[-1:])[0]
+        for parent in [*_kept_copies(workspace, children[-1:]), *map(Parent.of_shipped, shipped_models().values())]:
+            if parent.id == reference:
+                return parent
+        raise SheError(f"No run in {workspace.path} keeps {reference}. Give --from that model's folder or URL.")
     return _parent_of_unfinished_run(workspace, reference) or Parent.of_run(find_run(workspace, reference))
 
 
@@ -99,28 +94,42 @@ def _copied_parent(workspace: Workspace, reference: str, scratch: Path) -> Paren
     location = public_location(reference)
     earlier = _parent_of_unfinished_run(workspace, reference)
     try:
-        model_id = copy_model(location, scratch)
+        copied_id = copy_model(location, scratch)
     except MissingModel:
         if earlier is None:
             raise
         log.warning("%s holds no model now, so the copy that an unfinished run keeps is used.", location)
         return earlier
-    if earlier and earlier.id != model_id:
+    if earlier and earlier.id != copied_id:
         log.warning("%s has changed. To go on with the run that began from it, use --from %s.", location, earlier.id)
-    name = location if is_url(location) else Path(location).name
-    return Parent.of_copy({"id": model_id, "name": name, "source": _source_key(reference)}, scratch)
+    name = location if is_url(location) and not location.startswith("file:") else Path(location).name
+    return Parent.of_copy({"id": copied_id, "name": name, "source": _source_key(reference)}, scratch)
+
+
+def _default_parent(settings: Settings, choices: Choices | None) -> Parent | None:
+    """The base, for SHE under `quick` and `best`."""
+    folder = shipped_models().get(BASE)
+    if folder is None or choices is None or choices.preset == "paper" or settings.model.name != "she":
+        return None
+    key = own_shape(choices, model_settings(folder))
+    if key:
+        log.info("As %s is set, training starts from random weights and not from the base model.", key)
+        return None
+    return Parent.of_shipped(folder)
 
 
 @contextmanager
-def named_parent(series: Series, settings: Settings) -> Iterator[Parent | None]:
-    """The model that the settings name. Its folder may last only as long as the block."""
+def named_parent(series: Series, settings: Settings, choices: Choices | None) -> Iterator[Parent | None]:
+    """The model that the settings name or imply. Its folder may last only as long as the block."""
     workspace = series.workspace
     reference = settings.train.start_from
+    if choices and choices.preset == "paper" and shipped_folder(reference):
+        raise SheError(f"The preset paper never starts from {reference}. Use quick or best, or drop --from.")
     if reference == NO_PARENT:
         yield None
     elif not reference:
         champion = series.champion() if settings.train.warm_start else None
-        yield Parent.of_run(champion, "The champion") if champion else None
+        yield Parent.of_run(champion, "The champion") if champion else _default_parent(settings, choices)
     elif reference in RUN_ALIASES:
         yield Parent.of_run(find_run(workspace, reference, series.name))
     elif is_location(reference):
@@ -140,35 +149,7 @@ def require_parent_exists(workspace: Workspace, reference: str) -> None:
         raise MissingModel(f"{reference} is not a folder. Give --from a folder from `she export`, a URL or a run.")
 
 
-def _clashes(own: ModelSettings, parents: ModelSettings) -> dict[str, Any]:
-    """The parent's values of the settings in which a model must agree with it, and does not."""
-    family = parents.family
-    clashes = {}
-    for name, parents_value in asdict(parents).items():
-        own_value = getattr(own, name)
-        if name in family.shape_switches:
-            differs = bool(own_value) != bool(parents_value)
-        else:
-            differs = name in ("name", *family.shape) and own_value != parents_value
-        if differs:
-            clashes[f"model.{name}"] = parents_value
-    return clashes
-
-
-def with_shape_of(parent: Parent, choices: Choices) -> Settings:
-    """The chosen settings, with the parent's family and shape wherever the user has set none."""
-    chosen = flatten(choices.changes)
-    if "model.name" in chosen:
-        settings = settings_of(choices.preset, chosen)
-        if settings.model.name != parent.model.name:
-            return settings  # Another family has no use for this shape.
-    inherited = {f"model.{name}": getattr(parent.model, name) for name in ("name", *parent.model.family.shape)}
-    # A switch that is on in both keeps the preset's value, or is still fitted.
-    presets = settings_of(choices.preset, {"model.name": parent.model.name})
-    return settings_of(choices.preset, _clashes(presets.model, parent.model) | inherited | chosen)
-
-
 def require_same_shape(settings: Settings, parent: Parent) -> None:
     option = "--from" if settings.train.start_from else "--warm-start"
-    for key, parents_value in _clashes(settings.model, parent.model).items():
+    for key, parents_value in clashes(settings.model, parent.model).items():
         raise SheError(f"{parent.title} has {key}={parents_value}. Use that too, or drop {option}.")

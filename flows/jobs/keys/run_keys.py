@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flows.jobs.keys.code_keys import family_libraries, training_code
-from flows.jobs.keys.parents import NO_PARENT, Choices, Parent, named_parent, require_same_shape, with_shape_of
+from flows.jobs.keys.inheritance import Choices, inheriting
+from flows.jobs.keys.parents import Parent, named_parent, require_same_shape
+from flows.jobs.storage.model_folders import MODEL_ID_PREFIX, NO_PARENT
 from flows.jobs.storage.series import RUN_ALIASES, Series
 from flows.jobs.workspace import Run, Workspace
 from schemas.dataset import Dataset
@@ -41,20 +43,24 @@ def _recipe(dataset: Dataset, settings: Settings) -> str:
     train = replace(settings.train, minutes=0.0) if settings.train.steps else settings.train
     if train.start_from == NO_PARENT:
         train = replace(train, start_from="", warm_start=False)
+    elif train.start_from.startswith(MODEL_ID_PREFIX):  # The base is the same whether or not it was named.
+        train = replace(train, start_from="")
     learning = [asdict(section) for section in (settings.model, train, settings.hardware)]
     return digest(rows, learning, os.environ.get("WORLD_SIZE", "1"), training_code(), family_libraries(settings.model))
 
 
 def _unless_repeated(series: Series, parent: Parent | None, recipe: str) -> Parent | None:
     """For an alias. If this very training has since become the champion or the latest, it must not train on and on."""
-    if parent is None:
-        return None
+    if parent is None or parent.record:
+        return parent
     current = Run(series.workspace, parent.id)
     if current.record["train_key"] != digest(recipe, current.parent_id):
         return parent
-    earlier = current.parent
+    if current.parent_id is None or current.parent_model_path is None:
+        return None
     # It may have been pruned, but has the same shape, and the finished training needs no more of it than its id.
-    return parent._replace(id=earlier.id, folder=earlier.model_path) if earlier else None
+    record = current.record.get("parent_model")
+    return parent._replace(id=current.parent_id, folder=current.parent_model_path, record=record)
 
 
 def _stored_path(workspace: Workspace, dataset: Dataset) -> str:
@@ -94,15 +100,16 @@ def run_for(
 ) -> Run:
     """Another dataset, search or rule of promotion gives another run, which takes over an equal training.
 
-    `choices` are those that gave `settings`. Without them, every setting that is not fitted counts as the user's own.
+    `choices` are those that gave `settings`. Without them, what differs from the preset counts as the user's own.
     """
     if not dataset.rows("train"):
         raise SheError(f"{dataset.path} has no training rows, as its corpus publishes none. Add the train split.")
     series = Series(workspace, dataset.manifest["series"])
     reference = settings.train.start_from
-    with named_parent(series, settings) as parent:
-        if parent and reference and choices:
-            settings = with_shape_of(parent, choices)
+    choices = choices or Choices.behind(settings)
+    with named_parent(series, settings, choices) as parent:
+        if parent and choices and (reference or (parent.is_pretrained and choices.preset != "paper")):
+            settings = inheriting(parent.model, choices, fine_tunes=parent.is_pretrained)
         if parent and parent.record:
             settings = settings.updated({"train.start_from": parent.id})
         # The manifest names no folder of this machine, and config.toml may be published.
@@ -150,13 +157,14 @@ def _find_or_create(
             "versions": {"python": platform.python_version()}
             | {package: importlib.metadata.version(package) for package in _RECORDED_PACKAGES},
         }
-        parent_folder = None
+        if parent and parent.is_pretrained:
+            record["fine_tunes"] = True
         if parent and parent.record:
             record["parent"] = None
             record["parent_model"] = parent.record
-            parent_folder = parent.folder
+            workspace.keep_parent(parent.id, parent.folder)
         series.path.mkdir(parents=True, exist_ok=True)
         # A stored model is never changed, so the training job makes the copy if it must be calibrated for this search.
         needs_calibrating = twin is not None and twin.is_trained and twin.settings.search != settings.search
-        run.create(record, settings, None if needs_calibrating else twin, parent_folder)
+        run.create(record, settings, None if needs_calibrating else twin)
     return run

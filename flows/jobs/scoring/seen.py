@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from flows.jobs.scoring.seen_file import KEYS, SeenKeys, read_shared_keys, write_shared_keys
+from flows.jobs.storage.seen_file import KEYS, SeenKeys, read_shared_keys, shortened, write_shared_keys
 from flows.jobs.workspace import Run
 from pipelines.parsing.duplicate_keys import KEY_VERSION_NOTE, key_version_of
 from pipelines.parsing.sketches import Sketches, has_copy, sketch_of
@@ -52,8 +52,9 @@ def keys_of_run(run: Run) -> SeenKeys:
 
 
 def knows_edited_copies(run: Run) -> bool:
-    """False if only exact and renamed copies of some of its training rows can be recognised."""
-    return not keys_of_run(run).table["sketch"].null_count
+    """False if only exact and renamed copies of some rows that it or an earlier run trained on can be recognised."""
+    keys = keys_of_run(run)
+    return bool(keys.table["sketch"].null_count == keys.is_short().sum())
 
 
 def knows_all_training_rows(run: Run) -> bool:
@@ -79,9 +80,17 @@ def write_seen(model_folder: Path, dataset: Dataset, run: Run) -> None:
     write_shared_keys(model_folder, SeenKeys(distinct, inherited.is_complete))
 
 
+def rows_among(keys: Sequence[SeenKeys], dataset: Dataset, split: str) -> NDArray[np.bool_]:
+    """For each row of the split, in stored order, whether any of these keys is its own or a copy's."""
+    rows = _keys_of_split(dataset, split)
+    trained = pa.concat_tables([each.table for each in keys])
+    near_keys = rows["near_key"].to_numpy()
+    has_equal_key = np.isin([near_keys, shortened(near_keys)], trained["near_key"].to_numpy()).any(axis=0)
+    has_edited_copy = has_copy(Sketches.of(rows["sketch"]), Sketches.of(trained["sketch"].drop_null()))
+    is_among: NDArray[np.bool_] = has_equal_key | has_edited_copy
+    return is_among
+
+
 def seen_rows(runs: Sequence[Run], dataset: Dataset, split: str) -> NDArray[np.bool_]:
     """For each row of the split, in stored order, whether any of the runs has seen it."""
-    rows = _keys_of_split(dataset, split)
-    trained = pa.concat_tables([keys_of_run(run).table for run in runs])
-    has_equal_key = np.isin(rows["near_key"].to_numpy(), trained["near_key"].to_numpy())
-    return has_equal_key | has_copy(Sketches.of(rows["sketch"]), Sketches.of(trained["sketch"].drop_null()))
+    return rows_among([keys_of_run(run) for run in runs], dataset, split)

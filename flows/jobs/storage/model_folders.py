@@ -6,10 +6,13 @@ Only safetensors and JSON are copied, so nothing else is ever loaded from a fold
 import hashlib
 import json
 import os
+import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from flows.jobs.scoring.seen_file import SHARED_SEEN, read_shared_keys
+from flows.jobs.storage.seen_file import SHARED_SEEN, read_shared_keys
+from flows.jobs.storage.series import RUN_ALIASES
+from flows.jobs.storage.shipped import shipped_folder
 from pipelines.sources.archives import stays_inside
 from pipelines.sources.downloads import explaining_failures, remote_path
 from schemas.errors import SheError
@@ -18,7 +21,11 @@ from schemas.io.files import digest, read_record, write_record
 from schemas.settings import ModelSettings, Settings
 
 MODEL_ID_PREFIX = "model-"
+NO_PARENT = "none"
+# 20270102-184012-842f01 for a run, or model-5d41402abc4b2a76 for a model from elsewhere.
+STORED_ID = re.compile(rf"\d{{8}}-\d{{6}}-[0-9a-f]+|{MODEL_ID_PREFIX}[0-9a-f]{{16}}")
 _CONFIG = "config.json"
+_PROFILE = "usage.json"
 _COPIED_SUFFIXES = (".json", ".safetensors")
 
 
@@ -28,6 +35,13 @@ class MissingModel(SheError):
 
 def is_url(reference: str) -> bool:
     return "://" in reference
+
+
+def is_location(reference: str) -> bool:
+    """Whether this value of `train.start_from` is a folder or a URL. An alias or an id wins over a folder's name."""
+    if reference in ("", NO_PARENT, *RUN_ALIASES) or STORED_ID.fullmatch(reference) or shipped_folder(reference):
+        return False
+    return "/" in reference or Path(reference).is_dir()
 
 
 def public_location(reference: str) -> str:
@@ -105,6 +119,12 @@ def _checksum(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def model_id(folder: Path) -> str:
+    """From what a child takes from it, so that a shipped model and its copy are one. It needs no torch."""
+    files = [file for file in folder.rglob("*") if file.suffix in _COPIED_SUFFIXES and file.name != _PROFILE]
+    return MODEL_ID_PREFIX + digest({file.relative_to(folder).as_posix(): _checksum(file) for file in files})
+
+
 def copy_model(location: str, folder: Path) -> str:
     """Fills the empty folder with a model that loads, and returns its id. `location` is from `public_location`."""
     from she_model.model import load_model
@@ -117,5 +137,4 @@ def copy_model(location: str, folder: Path) -> str:
         read_shared_keys(folder)
     except SheError as error:  # The user knows nothing of our copy.
         raise type(error)(str(error).replace(str(folder), location.rstrip("/"))) from None
-    checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in folder.rglob("*") if file.is_file()}
-    return MODEL_ID_PREFIX + digest(checksums)
+    return model_id(folder)

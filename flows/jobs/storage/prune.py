@@ -1,5 +1,6 @@
 """Removes old runs, and the datasets that only they used."""
 
+import shutil
 from pathlib import Path
 
 from flows.jobs.storage.series import Series
@@ -35,6 +36,15 @@ def _prune_series(series: Series, keep: int) -> list[Path]:
     for folder in unneeded:
         remove_folder(folder)
     clear_caches(series.path)
+    shutil.rmtree(series.base_summaries_path, ignore_errors=True)
+    return unneeded
+
+
+def _prune_parents(workspace: Workspace) -> list[Path]:
+    needed = {run.parent_model_path for run in workspace.runs()}
+    unneeded = [folder for folder in sorted(workspace.parents_path.glob("[!.]*")) if folder not in needed]
+    for folder in unneeded:
+        remove_folder(folder)
     return unneeded
 
 
@@ -51,4 +61,5 @@ def prune(workspace: Workspace, keep: int, series: str | None = None) -> list[Pa
             workspace.lock("runs"),
         ):
             removed += _prune_series(Series(workspace, name), keep)
+            removed += _prune_parents(workspace)
     return removed

@@ -80,7 +80,6 @@ def _copy_run(run: Run, filesystem: Any, target: str, has_folders: bool) -> None
     if filesystem.exists(marker):
         filesystem.rm_file(marker)
     others = [file for file in run.path.rglob("[!.]*") if file.is_file() and file != run.record_path]
-    others = [file for file in others if not file.is_relative_to(run.parent_copy_path)]  # It may be somebody else's.
     for file in [*others, run.record_path]:
         copy = f"{target}/{file.relative_to(run.path).as_posix()}"
         if has_folders:

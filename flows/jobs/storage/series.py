@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from typing_extensions import TypedDict
 
+from flows.jobs.storage.shipped import shipped_models
 from flows.jobs.workspace import Run, Workspace
 from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, atomic_folder, write_record
@@ -46,6 +47,11 @@ class Series:
     @property
     def path(self) -> Path:
         return self.workspace.series_path(self.name)
+
+    @property
+    def base_summaries_path(self) -> Path:
+        """A cache of what the base model wrote for the rows that the series' runs were scored on."""
+        return self.path / "base-summaries"
 
     def sources(self) -> set[str]:
         """The identity of every source that has joined it."""
@@ -123,6 +129,8 @@ def find_run(workspace: Workspace, id_or_alias: str, series: str | None = None) 
         assert champion is not None
         return champion
     runs = workspace.runs(series)
+    if id_or_alias in shipped_models():
+        raise SheError(f"{id_or_alias} is a shipped model, and this needs a run. `she runs` lists them.")
     if id_or_alias == "latest":
         wanted = "trained run"
         matches = [run for run in runs if run.is_trained]
