@@ -19,6 +19,10 @@ _SPLIT_RULES = {
     "file": "Test rows come from other files of the projects it trained on, so expect less on new projects.",
     "published": "The splits are the corpus's published ones.",
 }
+_INHERITED_KEYS = {
+    "short": " Edited copies were not looked for among the rows of the model that it descends from.",
+    "missing": " It descends from a model whose training rows are unknown.",
+}
 
 Tone = Literal["good", "mixed", "bad"]
 
@@ -134,7 +138,7 @@ class Report:
         own_data = metrics["dataset"]["digest"] == self.record["dataset"]["digest"]
         details = [
             f"On {rows:,} {metrics['split']} rows, the 95% interval of ROUGE-L is {low:.1f} to {high:.1f}.",
-            self._overlap(),
+            self._overlap() + _INHERITED_KEYS.get(metrics.get("inherited_keys", ""), ""),
             self.resampling(),
             _SPLIT_RULES[metrics["dataset"]["split_by"]] if own_data else "The rows are another corpus's.",
         ]

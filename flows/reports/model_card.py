@@ -59,7 +59,22 @@ def _scores_table(metrics: Metrics) -> str:
     for metric, label in metrics["labels"].items():
         cells = [f"{scores[metric]:.2f}" for scores in metrics["systems"].values()]
         rows.append([label, *cells])
-    return table([f"{metrics['rows']:,} test rows", *metrics["systems"]], rows)
+    # A pretrained model's name may be a folder of this machine.
+    systems = [system.rpartition("/")[2] for system in metrics["systems"]]
+    return table([f"{metrics['rows']:,} test rows", *systems], rows)
+
+
+def _credits(record: RunRecord) -> list[str]:
+    """The licences that the repositories state, and the model that the training began from."""
+    sections = []
+    licences = record["dataset"].get("licences")
+    if licences:
+        sections.append(table(["Repository", "Licence"], [list(each) for each in licences.items()]))
+    if "parent_model" in record:
+        sections.append(f"It began from {text(record['parent_model']['name'])}, whose card credits further sources.")
+    elif record.get("fine_tunes"):
+        sections.append("It descends from another model, whose card credits further sources.")
+    return sections
 
 
 def model_card(
@@ -92,6 +107,7 @@ def model_card(
         "## Training data",
         _WITH_TRAINING_TEXT if has_index else _WITHOUT_TRAINING_TEXT,
         table(["Source", "Revision"], [[each["source"], each["revision"] or ""] for each in dataset["sources"]]),
+        *_credits(record),
         "## Limits",
         _LIMITS,
     ]
