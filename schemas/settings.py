@@ -178,7 +178,7 @@ class TrainSettings:
     validation_rows: int = setting(10_000, "Most rows in one validation.", least=1)
     patience: int = setting(20, "Validations without a gain in BLEU before stopping. 0 never stops early.")
     warm_start: bool = setting(False, "Begin from the champion's weights.")
-    start_from: str = setting("", "A run, or a model's folder or URL, to begin from. `none` begins afresh.")
+    start_from: str = setting("", "`base`, a run, a folder or a URL to begin from. `none` begins afresh.")
     fitted: Texts = setting(
         (), "Settings to choose from the hardware, the corpus and the budget. One that you set leaves the list."
     )

@@ -74,9 +74,9 @@ class TrainingOptions:
     start_from: Annotated[RunName | None, Parameter(name="--from", metavar="MODEL", group=(_TRAINING, _ONE_PARENT))] = (
         None
     )
-    "Begin from a run's id, `latest`, `champion`, a model's folder or URL, or `none`."
+    "Begin from `base`, a run's id, `latest`, `champion`, a model's folder or URL, or `none`."
     warm_start: Annotated[Flag, Parameter(group=(_TRAINING, _ONE_PARENT))] = False
-    "Begin from the champion."
+    "Begin from the champion, if there is one."
 
     def changes(self) -> dict[str, Any]:
         """The settings that these options were given for."""
@@ -180,8 +180,8 @@ class RunnerOptions:
 class CodeOptions:
     """Which functions to summarise, and with which model."""
 
-    run: RunName = "champion"
-    "An id, `latest`, `champion`, a model's folder, or hf:NAME for a pretrained model as it is."
+    run: Annotated[RunName | None, Parameter(show_default="champion, or base if nothing is trained")] = None
+    "An id, `latest`, `champion`, `base`, a model's folder, or hf:NAME for a pretrained model as it is."
     language: Annotated[LanguageName, Parameter(show_default=False)] = ""
     "The language, where a file's name doesn't say. In a folder, the only one to read."
     exclude: Patterns = ()
