@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pipelines.languages.openings import with_name, without_name
+
 # Marks a comment that a model wrote. A person who adopts the comment deletes the mark.
 MACHINE_MARK = "[she]"
 LINE_WIDTH = 100
@@ -39,11 +41,13 @@ class Style:
     def fits_within_a_line(self) -> bool:
         return self.closer == " */"
 
+    def worded(self, summary: str, name: str) -> str:
+        """The summary as this language's authors would begin it."""
+        return with_name(summary, name) if self.starts_with_name else without_name(summary, name)
+
     def _text(self, summary: str, name: str) -> str:
-        text = " ".join("".join(c if c.isprintable() else " " for c in _CODING.sub("", summary)).split())
-        if self.starts_with_name and name not in text.split(" ")[:1]:
-            first, space, rest = text.partition(" ")
-            text = f"{name}{space}{rest}" if first.lower() == name.lower() else f"{name} {_uncapitalised(text)}"
+        printable = "".join(c if c.isprintable() else " " for c in _CODING.sub("", summary))
+        text = self.worded(" ".join(printable.split()), name)
         return f"{self.escape(text)} {self.mark}"
 
     def one_line(self, summary: str, name: str) -> str:
@@ -70,10 +74,6 @@ class Style:
         if self.closer:
             wrapped.append(self.closer if self.fits_within_a_line else self.margin + self.closer)
         return wrapped
-
-
-def _uncapitalised(text: str) -> str:
-    return text[0].lower() + text[1:] if text.partition(" ")[0][1:].islower() else text
 
 
 BLOCK = Style("/** ", " * ", " */", escaped_for_block)
