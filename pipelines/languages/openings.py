@@ -20,16 +20,16 @@ _SEPARATOR = re.compile(r"\s+(?:--?|[–—])\s+|\s*:\s+|\s*：")
 _SELF_REFERENCE = re.compile(r"(?:(?:this|the) (?:function|method)|this|it) ", re.IGNORECASE)
 # `NewReader` or `new_reader`, and neither `Reader` nor `URLs`.
 _COMPOUND_NAME = re.compile(r"\w*(?:[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[^\W_]_)\w*")
+# `Returns`, `a` or `read-only`, and none of `JSON`, `readFile`, `os.path` and `repr(x)`.
+_PLAIN_WORD = re.compile(r"(?:[Aa]|[A-Za-z][a-z'-]+)[.,:]?(?: |$)")
 # `s` in `Returns`, `'` in `size's`, `-` in `read-only` and `.` in `os.path`, where a name has not ended yet.
 _NAME_GOES_ON = re.compile(rf"[^\W{UNSPACED}]|[-'./]\w")
 
 
 def _recased(text: str, capital: bool) -> str:
     """A first word such as `JSON` or `readFile` keeps its case."""
-    first = text.partition(" ")[0]
-    if not first[1:].islower() or "_" in first or "(" in first or "." in first.rstrip("."):
-        if first.lower() != "a":
-            return text
+    if not _PLAIN_WORD.match(text):
+        return text
     return (text[0].upper() if capital else text[0].lower()) + text[1:]
 
 
