@@ -73,10 +73,11 @@ class InferenceProfile:
         return Calibration(reranker_weights, confidence=None)
 
 
-def _sample_of_summaries(dataset: Dataset) -> Iterator[str]:
+def sample_of_summaries(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    """Each with the language of its code."""
     stride = math.ceil(dataset.rows("train") / _SPELLING_ROWS)
-    for batch in read_split(dataset, "train", ["summary"]):
-        yield from batch["summary"].to_pylist()[::stride]
+    for batch in read_split(dataset, "train", ["summary", "language"]):
+        yield from zip(batch["summary"].to_pylist()[::stride], batch["language"].to_pylist()[::stride], strict=True)
 
 
 def _candidates_and_references(
@@ -107,7 +108,7 @@ def measure_profile(predictor: Predictor, search: SearchSettings, dataset: Datas
         search=search,
         languages=sorted(dataset.manifest["splits"]["train"]["languages"]),
         calibration=calibration,
-        spellings=usual_spellings(_sample_of_summaries(dataset)),
+        spellings=usual_spellings(sample_of_summaries(dataset)),
         validation_rows=len(texts),
         validation_rouge_l=100 * float(rouge_l(texts, references).mean()) if texts else None,
     )
