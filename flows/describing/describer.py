@@ -13,6 +13,7 @@ from flows.jobs.storage.series import find_run
 from flows.jobs.storage.shipped import BASE, shipped_folder, shipped_models
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
 from pipelines.annotating.functions import Source
+from pipelines.languages.catalogue import language_named
 from schemas.errors import SheError
 from schemas.graph import Graph, graph_of_columns
 from schemas.settings import SearchSettings, Settings, flatten, require_free_after_training
@@ -133,7 +134,8 @@ class Describer:
         considered = len(candidate_set.candidates) if count > 1 else 1
         confidences: dict[str, float] = {}
         for answer in self._calibration.answers(candidate_set, considered):
-            summary = answer.written or readable(answer.text, source_text, self._spellings)
+            sentence = answer.written or readable(answer.text, source_text, self._spellings, function["language"])
+            summary = language_named(function["language"]).style.worded(sentence, function["name"])
             confidences.setdefault(summary, answer.confidence if summary and is_known_language else 0.0)
         return [Alternative(summary, confidence) for summary, confidence in confidences.items()][:count]
 
