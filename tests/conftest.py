@@ -2,15 +2,12 @@ import functools
 import http.server
 import logging
 import os
-import sys
 import threading
 
 import pytest
 
 from schemas.io import credentials
-
-# The models here are tiny, and test processes run side by side.
-os.environ["OMP_NUM_THREADS"] = "1"
+from tests.support import MISSING_LANGUAGES
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -53,8 +50,8 @@ def serve():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """The package with Scala's grammar stops at Python 3.12."""
+    """Skips the tests whose parameter `language` has no grammar for this Python."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    if sys.version_info >= (3, 13) and parameters.get("language") == "scala":
+    if parameters.get("language") in MISSING_LANGUAGES:
         pytest.skip("tree-sitter-languages has no wheel")
     return (yield)

@@ -21,8 +21,8 @@ from schemas.presets import preset
 SHE = str(Path(sys.executable).with_name("she"))
 DATA = Path(os.environ.get("SHE_DATA", "/nonexistent"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="SHE_DATA does not name the public corpora")
-# The bundle that has these grammars stops at Python 3.12.
-MISSING_LANGUAGES = ("cpp", "kotlin") if sys.version_info >= (3, 13) else ()
+# The package with Scala's grammar has no wheel after Python 3.12.
+MISSING_LANGUAGES = ("scala",) if sys.version_info >= (3, 13) else ()
 needs_namespaces = pytest.mark.skipif(
     not shutil.which("unshare") or subprocess.run(["unshare", "-rmn", "true"], capture_output=True).returncode,
     reason="This user cannot make namespaces",
