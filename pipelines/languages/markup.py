@@ -102,8 +102,8 @@ RUSTDOC = Markup(
 
 XML_DOC = Markup(
     hidden=_FOUR_SLASHES,
-    # <include file="docs.xml" path="add"/>
-    omitted=re.compile(r"<include\s[^<>]*>(\s*</include>)?"),
+    # <include file="docs.xml" path="add"/>, <internalonly/>, or the tags of <devdoc>Adds one.</devdoc>
+    omitted=re.compile(r"<include\s[^<>]*>(\s*</include>)?|<internalonly\s*/>|</?devdoc>"),
 )
 
 DOXYGEN = Markup(

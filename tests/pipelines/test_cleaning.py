@@ -90,6 +90,7 @@ def test_a_summary_is_the_same_in_every_language(text, summary):
     [
         ("TODO支持排序", "placeholder"),
         ("Todo: sort them", "placeholder"),
+        ("To be added.", "placeholder"),
         ("待实现", "placeholder"),
         ("@Description: TODO(这里用一句话描述这个方法的作用)", "placeholder"),
         ("Module dependencies", "placeholder"),
@@ -128,6 +129,38 @@ def test_a_rejection_is_the_same_in_every_language(text, reason):
 )
 def test_each_language_loses_its_own_markup(language, comment, summary):
     assert result_of(language, comment) == summary
+
+
+LLVM_RULE = "//===" + "-" * 70 + "===//"
+
+
+@pytest.mark.parametrize(
+    ("language", "comment", "result"),
+    [
+        ("c", "/*\n** Sorts the\n** shelf. More.\n*/", "Sorts the shelf."),
+        ("c", "/* Sorts the\r\n ** shelf\r\n **\r\n ** More.\r\n */", "Sorts the shelf"),
+        ("c", "/**\n**Sorts the\n**shelf.\n*/", "Sorts the shelf."),
+        ("c", "/***\n *** Sorts the\n *** shelf\n ***/", "Sorts the shelf"),
+        ("c", "/** Sorts the shelf **/", "Sorts the shelf"),
+        ("c", "/*\n** Sorts the shelf\n** @param x its number\n*/", "Sorts the shelf"),
+        ("c", "/*\n**Never** sorts the shelf. */", "Never sorts the shelf."),
+        ("c", "/*\n * **Never** sorts the shelf. */", "Never sorts the shelf."),
+        ("csharp", "/// <devdoc>\n///   <para>Sorts the\n/// shelf</para>\n/// </devdoc>", "Sorts the shelf"),
+        ("csharp", "/// <internalonly/>\n/// <devdoc>Sorts the shelf</devdoc>", "Sorts the shelf"),
+        ("csharp", "/// <include file='a' path='b/*' />\n/// <devdoc>Sorts the shelf.</devdoc>", "Sorts the shelf."),
+        ("csharp", "/// <devdoc>Slow.</devdoc>\n/// <summary>Sorts the shelf.</summary>", "Sorts the shelf."),
+        ("csharp", "/// <devdoc>\n/// <para>[To be supplied.]</para>\n/// </devdoc>", "placeholder"),
+        ("csharp", "/// <devdoc>\n/// </devdoc>", "no_summary"),
+        ("cpp", f"{LLVM_RULE}\n// run - Sorts the shelf.\n//", "Sorts the shelf."),
+        ("cpp", f"// Sorts the shelf\n{LLVM_RULE}", "Sorts the shelf"),
+        ("cpp", f"{LLVM_RULE}\n// Helper functions\n{LLVM_RULE}", "banner"),
+        ("cpp", "//===-- Helper functions ---------===//", "banner"),
+        ("cpp", "// -=-=-=-=-=-\n// Sorts the shelf.", "Sorts the shelf."),
+        ("cpp", "// **__init__** sorts shelves", "__init__ sorts shelves"),
+    ],
+)
+def test_margins_wrappers_and_rules_reach_no_summary(language, comment, result):
+    assert result_of(language, comment) == result
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,8 @@ class XmlComments(CommentsAbove):
     passed_over = re.compile(rb"(#[ \t]*(if|endif|pragma|nullable|region|endregion|line)\b.*+\s*+)++")
 
     def comment_from(self, text: str) -> Comment:
-        if "<include " in text and "<summary" not in text:  # Its text is in another file.
+        has_own_text = "<summary" in text or "<devdoc" in text
+        if "<include " in text and not has_own_text:  # Its text is in another file.
             return Comment(text, is_documentation=True)
         return super().comment_from(text)
 

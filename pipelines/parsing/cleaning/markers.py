@@ -8,10 +8,10 @@ _STRING = re.compile(r"""[rRuUbBfF]{0,2}(\"\"\"|'''|"|')(.*?)(?<!\\)\1""", re.DO
 # The \n, \" or \u00e9 in a docstring, or a backslash that ends its line
 _ESCAPE = re.compile(r"""\\([\n'"\\nt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[A-Za-z0-9 -]+\})""")
 _UNESCAPED = {"\n": "", "n": "\n", "t": " "}
-# The /** and */ of a block comment, or Ruby's =begin and =end
-_BLOCK_ENDS = re.compile(r"\A(/\*[*!]?<?|=begin.*)|(\*/|^=end.*)\Z", re.MULTILINE)
-# The star of " * Adds one.", but not those of "**bold**"
-_BLOCK_MARGIN = re.compile(r"^[ \t]*\*(?!\*\w)", re.MULTILINE)
+# The /** and the */ or **/ of a block comment, or Ruby's =begin and =end
+_BLOCK_ENDS = re.compile(r"\A(/\*[*!]?<?|=begin.*)|((?<=\s)\*+/|\*/|^=end.*)\Z", re.MULTILINE)
+# The star of " * Adds one.", or the stars of "** Adds one." below the first line, but not those of "**bold**"
+_BLOCK_MARGIN = re.compile(r"(?<=\n)[ \t]*\*{2,3}(?!\*|\w.*\*\*)|^[ \t]*\*(?!\*\w)", re.MULTILINE)
 # The marker of "/// Adds one." or "# Adds one."
 _LINE_MARGIN = re.compile(r"^[ \t]*(//[/!]?|##?)", re.MULTILINE)
 

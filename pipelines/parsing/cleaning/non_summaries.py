@@ -48,6 +48,7 @@ _TEMPLATE = re.compile(
       | created\ by\ \S+\ on\b
       | (_?(summary|description)_?|docstring(\ for\ \S+)?|document\ me|(short|method)\ description)\W*$
       | (undocumented\ (function|method)|(a\ |brief\ |short\ )*description\ of\ the\ method)\W*$
+      | to\ be\ (added|supplied)\W*$
       | (insert|enter|add|write|put)\ .{0,30}(description|comment|summary)\ here
       | this\ method\ was\ generated\ by
       | this\ is\ an\ internal\ api\ that\ supports
@@ -57,8 +58,8 @@ _TEMPLATE = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-# "=== Helpers", or "MARK: Helpers"
-_BANNER = re.compile(r"([-=*#/~])\1\1+ *\w|MARK:")
+# "=== Helpers", "===-- Helpers" or "MARK: Helpers"
+_BANNER = re.compile(r"([-=*#/~])\1\1[-=*#/~]* *\w|MARK:")
 # "return x;", "if (x) {", "def add(a, b):" or "x = 1"
 _CODE_LINE = re.compile(
     r"""(.*[\w)\]"'];|.*\)\s*(->\s*\S+\s*|const\s*)?\{|.*\w\ \{|\}.{0,10}|end|\#\s*(include|define|if|endif)\b.*

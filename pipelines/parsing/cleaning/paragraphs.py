@@ -24,8 +24,8 @@ _DESCRIPTION = re.compile(
     )""",
     re.VERBOSE | re.MULTILINE | re.IGNORECASE | re.ASCII,
 )
-# --------
-RULE = re.compile(r"([-=*#/~_+^])\1{3,}")
+# --------, or a whole line such as ===------===//
+RULE = re.compile(r"[-=*#/~_+^]{4,}+(?=[ \t\r]*$)|([-=*#/~_+^])\1{3,}", re.MULTILINE)
 # 参数, 返回值, 作者 or 创建时间
 _CHINESE_HEADING = (
     "(?:(?:输入|输出|请求|返回|輸入|輸出)?(?:参数|參數)(?:说明|列表)?|[入出]参|返回(?:值|结果|类型)?(?:说明)?|[傳回]{2}值?"
