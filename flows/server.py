@@ -21,6 +21,7 @@ from filelock import FileLock
 
 from flows.jobs.storage.locks import is_held
 from schemas.errors import ServerFailed, SheError
+from schemas.io.collector import collect_less_often
 
 HOST = "127.0.0.1"
 ANY_PORT = 0
@@ -180,4 +181,5 @@ def _serve(listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
+    collect_less_often()
     _serve(socket.socket(fileno=int(sys.argv[1])))

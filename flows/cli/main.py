@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from flows.cli.app import UsageError, parse
 from flows.cli.logs import line_prefix, log_to_stderr
 from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
+from schemas.io.collector import collect_less_often
 from schemas.io.credentials import masked, scrub
 
 _FAILED = 1
@@ -54,8 +55,11 @@ def _discard_further_output() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, by default the process's own, and returns its exit status."""
+    if arguments is None:
+        collect_less_often()
+        arguments = sys.argv[1:]
     try:
-        invocation = parse(sys.argv[1:] if arguments is None else arguments)
+        invocation = parse(arguments)
     except UsageError as error:
         print(error, file=sys.stderr)
         return _MISUSED
