@@ -7,7 +7,12 @@ import threading
 import pytest
 
 from schemas.io import credentials
+from schemas.io.collector import collect_less_often
 from tests.support import MISSING_LANGUAGES
+
+
+def pytest_configure():
+    collect_less_often()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -25,6 +30,7 @@ def plain_log():
     yield
     log = logging.getLogger("she")
     log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(autouse=True)

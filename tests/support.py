@@ -1,15 +1,19 @@
 """Small corpora and helpers that the tests share."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow.parquet as pq
 import pytest
 
+from flows.cli.main import main
 from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
 from pipelines.languages.catalogue import language_named
@@ -138,6 +142,15 @@ def she(*arguments, cwd, env=None, check=True):
     done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=400)
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def she_in_process(*arguments, cwd, env=None, check=True):
+    """The same without the seconds of imports, for a test that needs no process of its own."""
+    output, errors = io.StringIO(), io.StringIO()
+    with chdir(cwd), patch.dict(os.environ, env or {}), redirect_stdout(output), redirect_stderr(errors):
+        status = main(list(map(str, arguments)))
+    assert not check or status == 0, errors.getvalue()
+    return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue())
 
 
 def with_mount(mount, command, afterwards="true"):

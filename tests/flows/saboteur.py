@@ -61,6 +61,7 @@ if __name__ == "__main__":
                 FAULTS[fault]()
 
     sys.addaudithook(count)
-    status = main(sys.argv[3:])
+    del sys.argv[1:3]
+    status = main()
     print(changes)
     sys.exit(status)

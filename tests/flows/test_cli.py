@@ -9,7 +9,7 @@ import pytest
 from flows.jobs.scoring.score import score_files
 from schemas.errors import SheError
 from she_model.metrics import meteor_jar
-from tests.support import TINY_ARGUMENTS, she, write_corpus, write_files
+from tests.support import TINY_ARGUMENTS, she, she_in_process, write_corpus, write_files
 
 
 @pytest.mark.parametrize("command", [[], ["run"], ["annotate"]])
@@ -23,6 +23,16 @@ def test_help_loads_nothing_heavy(tmp_path, command):
 def test_a_run_with_nothing_to_do_need_not_load_torch():
     code = "import sys, flows.jobs.stages; sys.exit('torch' in sys.modules or 'apache_beam' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+# These import Prefect or Beam, which must add no line of their own.
+WITH_A_PROCESS = {
+    "run bare",
+    "run good --workspace bare",
+    "schedule good --cron often",
+    "preprocess bare --out data",
+    "preprocess good --out data --runner Nothing",
+}
 
 
 @pytest.mark.parametrize(
@@ -50,7 +60,8 @@ def test_a_run_with_nothing_to_do_need_not_load_torch():
 def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, arguments, message):
     write_corpus(write_files(tmp_path, {"bare/a.py": "def f(): return 1", "text/a.txt": "Words."}) / "good", files=3)
     before = sorted(tmp_path.rglob("*"))
-    done = she(*arguments.split(), cwd=tmp_path, check=False)
+    call = she if arguments in WITH_A_PROCESS else she_in_process
+    done = call(*arguments.split(), cwd=tmp_path, check=False)
     (line,) = [line for line in done.stderr.splitlines() if not line.startswith("Parsing")]
     assert message in line
     assert (done.returncode > 0, done.stdout, sorted(tmp_path.rglob("*"))) == (True, "", before)
@@ -60,29 +71,31 @@ def test_the_stages_one_by_one_without_java(tmp_path):
     long = 'def long():\n    """' + "Word " * 70 + '"""\n' + "    f(x)\n" * 250
     rows = [{"code": long, "docstring": "Word " * 70, "language": "python", "split": s} for s in ("train", "test")]
     write_files(tmp_path, {"t.jsonl": "\n".join(map(json.dumps, rows))})
-    manifest = json.loads(she("preprocess", "t.jsonl", "--out=data", "--json", cwd=tmp_path).stdout)
+    manifest = json.loads(she_in_process("preprocess", "t.jsonl", "--out=data", "--json", cwd=tmp_path).stdout)
     assert manifest["splits"]["test"]["cut"] == 1
-    trained = she("train", "data", "--steps=2", *TINY_ARGUMENTS, cwd=tmp_path, env={"PATH": ""})
+    trained = she_in_process("train", "data", "--steps=2", *TINY_ARGUMENTS, cwd=tmp_path, env={"PATH": ""})
     assert trained.stderr.index("needs Java") < trained.stderr.index("Training")
     run = tmp_path / "she-workspace" / "runs" / trained.stdout.strip()
-    assert "Run `she evaluate" in she("report", "latest", cwd=tmp_path, check=False).stderr
-    metrics = json.loads(she("evaluate", run.name, "--json", cwd=tmp_path, env={"PATH": ""}).stdout)
+    assert "Run `she evaluate" in she_in_process("report", "latest", cwd=tmp_path, check=False).stderr
+    metrics = json.loads(she_in_process("evaluate", run.name, "--json", cwd=tmp_path, env={"PATH": ""}).stdout)
     assert list(metrics["systems"]["she"]) == ["bleu", "bleu_corpus", "bleu_codexglue", "rouge_l", "meteor"]
     (row,) = pq.read_table(run / "predictions.parquet").to_pylist()
     assert (len(row["reference"].split()), row["seen"], row["name"]) == (70, True, "long .")
-    assert she("report", "champion", cwd=tmp_path).stdout.strip() == str(run / "report.html")
+    assert she_in_process("report", "champion", cwd=tmp_path).stdout.strip() == str(run / "report.html")
 
 
 def test_graph_formats(tmp_path):
     write_files(tmp_path, {"a.py": "def f(): pass\nclass A:\n    def g(self): return self < '\"&'"})
-    graph = json.loads(she("graph", "a.py", "--function=A.g", cwd=tmp_path).stdout)
+    graph = json.loads(she_in_process("graph", "a.py", "--function=A.g", cwd=tmp_path).stdout)
     assert [node["value"] for node in graph["nodes"]][-3:] == ["self", "<", '""']
     assert {"source": 3, "target": 7, "type": "SameToken"} in graph["edges"]
-    svg = xml.dom.minidom.parseString(she("graph", "a.py", "--function=g", "--format=svg", cwd=tmp_path).stdout)
+    svg = xml.dom.minidom.parseString(
+        she_in_process("graph", "a.py", "--function=g", "--format=svg", cwd=tmp_path).stdout
+    )
     assert [text.firstChild.data for text in svg.getElementsByTagName("text")] == [
         node["value"] for node in graph["nodes"]
     ]
-    assert she("graph", "a.py", "--function=g", "--format=dot", cwd=tmp_path).stdout.count(" -> ") == len(
+    assert she_in_process("graph", "a.py", "--function=g", "--format=dot", cwd=tmp_path).stdout.count(" -> ") == len(
         graph["edges"]
     )
 
