@@ -72,7 +72,7 @@ def export(
         profile.save(folder)
         keys = keys_of_run(run)
         write_shared_keys(folder, keys.as_short_keys() if short_keys else keys)
-        card = model_card(run.record, run.training(), metrics, profile, has_index=keeps_training_text)
+        card = model_card(run.record, model.settings, run.training(), metrics, profile, has_index=keeps_training_text)
         write_text(folder / CARD, card)
         lfs = "filter=lfs diff=lfs merge=lfs -text"
         write_text(folder / ATTRIBUTES, f"*.safetensors {lfs}\n*.parquet {lfs}\n")

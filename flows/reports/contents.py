@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from flows.reports.wording import clusters_in_words
+from flows.reports.wording import PRETRAINING_OVERLAP, clusters_in_words
 from schemas.graph import Graph
+from schemas.hub_names import is_hub_name
 from schemas.io.progress import clock
 from schemas.runs import Cut, Decision, Metrics, RunRecord, TrainingRecord
 
@@ -15,7 +16,7 @@ _FEW_ROWS = 200
 _FEW_CLUSTERS = 10
 _MANY_SEEN = 0.05
 _SPLIT_RULES = {
-    "repository": "Test rows come from repositories that the model never saw.",
+    "repository": "Test rows come from repositories that are not in the training split.",
     "file": "Test rows come from other files of the projects it trained on, so expect less on new projects.",
     "published": "The splits are the corpus's published ones.",
 }
@@ -66,6 +67,20 @@ class Report:
     @property
     def model(self) -> str:
         return self.metrics["model"]
+
+    @property
+    def is_pretrained(self) -> bool:
+        return is_hub_name(self.model)
+
+    @property
+    def unseen(self) -> str:
+        """What to call the rows that are not seen. A pretrained model may have seen any."""
+        return "held-out" if self.is_pretrained else "unseen"
+
+    @property
+    def known_training(self) -> str:
+        """What rows were compared with to mark them as seen."""
+        return "the training split" if self.is_pretrained else "training"
 
     def _quality(self) -> Verdict:
         details = []
@@ -123,12 +138,13 @@ class Report:
         rows = self.metrics["rows"]
         seen = rows - self.metrics["rows_unseen"]
         if seen == rows:
-            return f"Every row has an {self.copy} in training."
+            return f"Every row has an {self.copy} in {self.known_training}."
         if seen:
             unseen = self.metrics["systems_unseen"][self.model]["rouge_l"]
-            found = f"{seen:,} of them ({seen / rows:.0%}) had an {self.copy} in training. The rest score {unseen:.1f}."
+            found = f"{seen:,} of them ({seen / rows:.0%}) had an {self.copy} in {self.known_training}."
+            found += f" The rest score {unseen:.1f}."
         else:
-            found = f"None has an {self.copy} in training."
+            found = f"None has an {self.copy} in {self.known_training}."
         return found if self._checked_edited_copies else f"{found} Edited copies were not looked for."
 
     def _trust(self) -> Verdict:
@@ -142,11 +158,15 @@ class Report:
             self.resampling(),
             _SPLIT_RULES[metrics["dataset"]["split_by"]] if own_data else "The rows are another corpus's.",
         ]
+        if self.is_pretrained:
+            details.append(PRETRAINING_OVERLAP)
         question = "Can the number be trusted?"
         if own_data and metrics["split"] != "test":
             return Verdict(question, "bad", "No: these rows shaped the model", details)
         if not metrics["rows_unseen"]:
             return Verdict(question, "bad", "No: the model has seen every row", details)
+        if self.is_pretrained:
+            return Verdict(question, "mixed", "Perhaps too high: its pretraining is unknown", details)
         if rows - metrics["rows_unseen"] > _MANY_SEEN * rows:
             return Verdict(question, "mixed", "Use the unseen rows", details)
         if rows < _FEW_ROWS:

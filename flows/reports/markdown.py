@@ -49,7 +49,7 @@ def report_markdown(report: Report) -> str:
     sections += [f"## All {metrics['rows']:,} rows", _scores(report, metrics["systems"], metrics["intervals"])]
     if 0 < metrics["rows_unseen"] < metrics["rows"]:
         unseen = _scores(report, metrics["systems_unseen"], metrics["intervals_unseen"])
-        sections += [f"## The {metrics['rows_unseen']:,} unseen rows", unseen]
+        sections += [f"## The {metrics['rows_unseen']:,} {report.unseen} rows", unseen]
     confidence_table = report.confidence_table()
     if confidence_table:
         header, *rows = confidence_table

@@ -3,8 +3,11 @@
 import json
 from typing import TYPE_CHECKING
 
+from flows.reports.wording import PRETRAINING_OVERLAP
+from schemas.hub_names import HUB_PREFIX, folder_named, is_hub_name
 from schemas.io.markdown import table, text
 from schemas.runs import Metrics, RunRecord, TrainingRecord
+from schemas.settings import ModelSettings
 
 if TYPE_CHECKING:
     from she_model.inference.profile import InferenceProfile
@@ -23,7 +26,7 @@ _WITH_TRAINING_TEXT = (
     "**This folder holds training text**: the summaries of training functions, and the words of their code."
 )
 _WITHOUT_TRAINING_TEXT = (
-    "This folder holds no training functions or summaries, only lists of their frequent words. "
+    "This folder holds no training functions or summaries, at most lists of their frequent words. "
     "It has hashes of them, which tell whether a given function was trained on."
 )
 _LIMITS = (
@@ -33,13 +36,15 @@ _LIMITS = (
 )
 
 
-def _front_matter(record: RunRecord, metrics: Metrics | None, languages: list[str]) -> str:
+def _front_matter(record: RunRecord, model: ModelSettings, metrics: Metrics | None, languages: list[str]) -> str:
     fields: dict[str, object] = {
         "library_name": "she",
         "pipeline_tag": "summarization",
         "language": ["code"],
         "tags": ["code-summarization", *languages],
     }
+    if is_hub_name(model.name) and not folder_named(model.name):
+        fields["base_model"] = model.name.removeprefix(HUB_PREFIX)
     if metrics:
         scores = metrics["systems"][metrics["model"]]
         result = {
@@ -77,21 +82,46 @@ def _credits(record: RunRecord) -> list[str]:
     return sections
 
 
+def _pretrained_model(model: ModelSettings) -> list[str]:
+    """The section on the pretrained model, if there is one."""
+    if not is_hub_name(model.name):
+        return []
+    contents = f"a LoRA adapter of rank {model.lora_rank}" if model.lora_rank else "no weights, but a calibration"
+    how = "Its folder must be at that path." if folder_named(model.name) else "`she download FOLDER` fetches it."
+    return [
+        "## Pretrained model",
+        f"This folder holds {contents} for {text(model.name)}, at revision {text(model.revision)}. It needs SHE's "
+        f"extra `hub`, and that model, which has a licence of its own. {how}",
+        PRETRAINING_OVERLAP,
+    ]
+
+
 def model_card(
-    record: RunRecord, training: TrainingRecord, metrics: Metrics | None, usage: "InferenceProfile", has_index: bool
+    record: RunRecord,
+    model: ModelSettings,
+    training: TrainingRecord,
+    metrics: Metrics | None,
+    usage: "InferenceProfile",
+    has_index: bool,
 ) -> str:
     """`metrics` are left out unless they are those of the model as it is exported."""
     dataset = record["dataset"]
+    learning = "SHE did not train it."
+    if training["steps"]:
+        learning = (
+            f"It learnt from {dataset['splits']['train']['rows']:,} documented functions, "
+            f"in {training['steps']:,} steps on {training['hardware']}."
+        )
     sections = [
-        _front_matter(record, metrics, usage.languages),
+        _front_matter(record, model, metrics, usage.languages),
         f"# {text(record['series'])}",
         f"A SHE model of {training['parameters'] / 1e6:.1f}M parameters that writes one-sentence summaries of "
-        f"functions in {', '.join(usage.languages)}. It learnt from {dataset['splits']['train']['rows']:,} documented "
-        f"functions, in {training['steps']:,} steps on {training['hardware']}. It is run {record['id']} of SHE "
+        f"functions in {', '.join(usage.languages)}. {learning} It is run {record['id']} of SHE "
         f"{record['versions']['she']}.",
         "## Use",
         "With SHE installed, and this folder as `FOLDER`:",
         _USE.format(language=usage.languages[0]),
+        *_pretrained_model(model),
         "## Scores",
     ]
     if usage.validation_rouge_l is not None:

@@ -3,6 +3,9 @@
 from schemas.runs import Resampled
 
 _PLURALS = {"file": "files", "repository": "repositories", "row": "rows"}
+PRETRAINING_OVERLAP = (
+    "The overlap with the model's pretraining is unknown: it may have read these functions and their comments."
+)
 
 
 def _counted(number: int, noun: str) -> str:
