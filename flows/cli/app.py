@@ -48,7 +48,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Stage by stage": [stages.preprocess, stages.train, stages.evaluate, stages.report, stages.export],
     "Your code": [code.describe, code.annotate, code.graph],
     "Past runs": [history.runs, history.compare, history.promote, history.rollback, history.prune],
-    "Tools": [tools.score, tools.doctor, completion],
+    "Tools": [tools.score, tools.download, tools.doctor, completion],
 }
 
 

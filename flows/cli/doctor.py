@@ -1,5 +1,6 @@
 """`she doctor`: tries each thing that a job needs, and names the fix for any that fails."""
 
+import importlib.metadata
 import os
 import platform
 import shutil
@@ -15,6 +16,7 @@ from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import LANGUAGES
 from pipelines.languages.grammars import grammar_of
 from schemas.errors import SheError
+from schemas.hub_names import HUB_LIBRARIES, require_hub_extra
 from schemas.settings import HardwareSettings
 
 _SMALL_DISK_BYTES = 1_000_000_000
@@ -91,6 +93,14 @@ def _grammars() -> Finding:
     return Finding("ok", f"{len(LANGUAGES)} languages")
 
 
+def _hub() -> Finding:
+    try:
+        require_hub_extra()
+    except SheError as error:
+        return Finding("note", str(error))
+    return Finding("ok", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in HUB_LIBRARIES))
+
+
 def _git() -> Finding:
     path = shutil.which("git")
     if path is None:
@@ -139,6 +149,7 @@ def examine(workspace: Workspace, runner: BeamRunner) -> Iterator[tuple[str, Fin
         "Java": _java,
         "WordNet": _wordnet,
         "Grammars": _grammars,
+        "Hub": _hub,
         "Git": _git,
         "Workspace": partial(_workspace, workspace),
         "Runner": partial(_runner, runner),

@@ -1,10 +1,13 @@
-"""The commands that need neither a dataset nor a model."""
+"""The commands that neither read a dataset nor run a model."""
+
+from pathlib import Path
 
 from flows.cli.logs import silence_prefect
 from flows.cli.options import OutputOptions, RunnerOptions, WorkspaceOptions
 from flows.cli.output import print_json, print_result, table
-from flows.cli.values import File, Flag
+from flows.cli.values import File, Flag, RunName
 from schemas.errors import SheError
+from schemas.hub_names import full_name, is_hub_name
 
 
 def score(
@@ -24,6 +27,54 @@ def score(
 
     scores = score_files(predictions, references, tokenise)
     print_result(output, scores, table(list(scores.items())))
+
+
+def _needed_by(stored_model: str, place: WorkspaceOptions) -> tuple[str, str]:
+    """The name and the revision of the pretrained model that a run or a model's folder needs."""
+    from flows.jobs.storage.model_folders import model_settings
+
+    folder = Path(stored_model)
+    if (folder / "model").is_dir():  # A run keeps its model in a folder of its own.
+        folder /= "model"
+    if (folder / "config.json").is_file():
+        settings = model_settings(folder)
+    elif "/" in stored_model:
+        raise SheError(f"{stored_model} holds no model. For one on the Hub, write hf:OWNER/NAME.")
+    else:
+        settings = place.find_run(stored_model).settings.model
+    if not is_hub_name(settings.name):
+        raise SheError(f"{stored_model} needs no pretrained model, so there is nothing to download.")
+    return settings.name, settings.revision
+
+
+def download(
+    model: RunName,
+    /,
+    *,
+    revision: str | None = None,
+    place: WorkspaceOptions = WorkspaceOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Fetch a pretrained model from the Hugging Face Hub.
+
+    For example:
+        she download hf:HuggingFaceTB/SmolLM2-135M-Instruct
+        she download my-model
+
+    Args:
+        model: hf:OWNER/NAME, or a run or a model's folder that needs a pretrained model.
+        revision: A branch, tag or commit of hf:OWNER/NAME. By default, the newest.
+    """
+    from she_model.families.hub import files
+
+    if is_hub_name(model):
+        name = full_name(model)
+    elif revision:
+        raise SheError("A stored model names the revision that it needs. Drop --revision, or write hf:OWNER/NAME.")
+    else:
+        name, revision = _needed_by(model, place)
+    snapshot = files.download(name, revision or "")
+    print_result(output, {"model": name, "revision": snapshot.revision, "path": snapshot.folder}, snapshot.folder)
 
 
 def doctor(
