@@ -24,6 +24,8 @@ _MIN_STEPS_PER_EPOCH = 40
 # Steps are timed until they have taken this share of the budget.
 _TIMED_SHARE = 0.012
 _MIN_TIMED_STEPS = 3
+# On a CPU, warming up is a small part of a step that takes this long, so such a step is not timed twice.
+_SLOW_STEP_SECONDS = 3
 _SAMPLED_BATCHES = 100
 # Its multiples spread the timed steps evenly over the run, for a model that trains in phases.
 _GOLDEN_RATIO = 0.618
@@ -65,9 +67,11 @@ def _step_seconds(stepper: Stepper, stream: Stream, budget_seconds: float) -> fl
         costs.append(_cost(batch))
         if is_timing:
             stepper.model.set_progress(len(seconds) * _GOLDEN_RATIO % 1)
-            _timed_step(stepper, batch)  # A new shape first allocates memory and compiles kernels.
-            seconds.append(_timed_step(stepper, batch))
-            wants_more = len(seconds) < _MIN_TIMED_STEPS or sum(seconds) < _TIMED_SHARE * budget_seconds
+            first_try = _timed_step(stepper, batch)  # A new shape first allocates memory and compiles kernels.
+            is_slow = processes.broadcast(first_try > _SLOW_STEP_SECONDS and not stepper.hardware.is_gpu)
+            seconds.append(first_try if is_slow else _timed_step(stepper, batch))
+            fewest_steps = 1 if is_slow else _MIN_TIMED_STEPS
+            wants_more = len(seconds) < fewest_steps or sum(seconds) < _TIMED_SHARE * budget_seconds
             is_timing = processes.broadcast(wants_more)
     seconds_per_node = sum(seconds) / sum(costs[: len(seconds)])
     return float(_NEW_SHAPE_ALLOWANCE * seconds_per_node * np.mean(costs))

@@ -1,5 +1,6 @@
 """The score that chooses a checkpoint, and what it costs."""
 
+import math
 import time
 
 import pyarrow as pa
@@ -11,6 +12,8 @@ from she_model.metrics.bleu import BLEU
 from she_model.training.stepper import Stepper
 
 _TIMED_ROWS = 32
+# A slow model validates on few rows, and timing it must not cost a whole validation.
+_TIMED_SHARE = 0.25
 # A larger sample has batches of more even length, so the time grows only with this power of its rows.
 _TIME_EXPONENT = 0.8
 
@@ -30,7 +33,7 @@ def validation_seconds(stepper: Stepper, rows: pa.RecordBatch | None) -> float:
     # An untrained model never stops by itself, so the search is cut at a typical length.
     mean_spaces = pc.mean(pc.count_substring(rows["reference"], " ")).as_py()
     max_words = min(round(mean_spaces) + 1, stepper.settings.train.max_words)
-    sample = rows[:_TIMED_ROWS]
+    sample = rows[: min(_TIMED_ROWS, math.ceil(_TIMED_SHARE * len(rows)))]
     started = time.perf_counter()
     validation_bleu(stepper, sample, max_words)
     seconds = time.perf_counter() - started
