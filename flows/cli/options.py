@@ -181,7 +181,7 @@ class CodeOptions:
     """Which functions to summarise, and with which model."""
 
     run: Annotated[RunName | None, Parameter(show_default="champion, or base if nothing is trained")] = None
-    "An id, `latest`, `champion`, `base`, a model's folder, or hf:NAME for a pretrained model as it is."
+    "An id, `latest`, `champion`, `base`, or a model's folder."
     language: Annotated[LanguageName, Parameter(show_default=False)] = ""
     "The language, where a file's name doesn't say. In a folder, the only one to read."
     exclude: Patterns = ()

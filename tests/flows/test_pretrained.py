@@ -180,6 +180,10 @@ def test_remote_code_is_refused(models, data, cli, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_describing_takes_a_run_and_not_a_name_on_the_hub(cli):
+    assert "--model hf:owner/tiny --as-is" in cli("describe", __file__, "--run=hf:owner/tiny", status=1)
+
+
 def test_a_missing_extra_gets_one_line(models, data, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
     (line,) = cli("train", data, "--model", models["t5"], status=1).splitlines()

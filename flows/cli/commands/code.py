@@ -11,6 +11,7 @@ from flows.cli.options import CodeOptions, OutputOptions, SettingsOptions, Works
 from flows.cli.output import print_json
 from flows.cli.values import Count, File, Flag, LanguageName, Location, Probability
 from schemas.errors import SheError
+from schemas.hub_names import is_hub_name
 
 if TYPE_CHECKING:
     from flows.describing.describer import Describer
@@ -30,6 +31,8 @@ def _checked_selection(paths: Sequence[Location], code: CodeOptions) -> "Selecti
 def _load_describer(code: CodeOptions, place: WorkspaceOptions, changes: dict[str, Any]) -> "Describer":
     from flows.describing.describer import Describer
 
+    if code.run and is_hub_name(code.run):
+        raise SheError(f"Make a run of it first, with `she run SOURCE --model {code.run} --as-is`, and name that run.")
     return Describer.load(code.run, place.workspace, place.name, changes, tune_process=True)
 
 
