@@ -49,9 +49,11 @@ def accepts(transformer: Any, argument: str) -> bool:
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
-    """Shows no progress bar, and turns the library's refusals into one line."""
+    """Shows no progress bar and no advice to the model's authors, and turns the library's refusals into one line."""
     had_progress_bar = transformers.logging.is_progress_bar_enabled()
+    verbosity = transformers.logging.get_verbosity()
     transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
     try:
         yield
     except (OSError, ValueError, ImportError, SafetensorError) as error:
@@ -60,6 +62,7 @@ def _loading(name: str) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0]
         raise SheError(f"Cannot load {name}: {cause} Name a whole encoder-decoder or decoder-only model.") from error
     finally:
+        transformers.logging.set_verbosity(verbosity)
         if had_progress_bar:
             transformers.logging.enable_progress_bar()
 
