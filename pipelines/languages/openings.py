@@ -1,6 +1,6 @@
 """How a summary begins: with the function's name in Go, and without it elsewhere.
 
-A model that has learnt from several languages mixes their habits. Each function here leaves its own result as it is.
+A model that has learnt from several languages mixes their habits.
 """
 
 import re
@@ -11,9 +11,10 @@ from schemas.words import UNSPACED, split_words
 _ARTICLES = frozenset(["a", "an", "the"])
 # A word that stands before one of these is seldom a noun.
 _OBJECT_OPENERS = _ARTICLES | {"all", "any", "each", "every", "its", "this", "these", "whether", "if", "true"}
+_VERB_FORMS = VERBS | THIRD_PERSONS
 _AUXILIARIES = frozenset(["is", "has", "can", "may", "must", "should", "will"])
 # What begins a noun phrase that says what the function is or gives, or a participle that says how it is used.
-_TAKE_IS = _ARTICLES | {"true", "called", "invoked", "used", "like", "similar", "equivalent"}
+_TAKE_IS = _ARTICLES | {"true", "called", "invoked", "used", "like", "same", "similar", "equivalent"}
 # ` - ` in `read_all - reads`, and `: ` in `read_all: reads`.
 _SEPARATOR = re.compile(r"\s+(?:--?|[–—])\s+|\s*:\s+|\s*：")
 # `This function ` in `This function returns`.
@@ -48,8 +49,8 @@ def _begins_with_verb(text: str) -> bool:
 
 
 def _could_follow_subject(text: str) -> bool:
-    first, _ = _first_words(text)
-    return first in THIRD_PERSONS or first in _AUXILIARIES
+    first, second = _first_words(text)
+    return first in THIRD_PERSONS or first in _AUXILIARIES or (first.endswith("s") and second in _ARTICLES)
 
 
 def _after_name(text: str, name: str) -> str | None:
@@ -70,15 +71,15 @@ def _without_echo(text: str, name: str) -> str:
     rest = _after_words_of_name(text, name) if after_name is None else after_name
     if rest is None:
         return text
-    separator = _SEPARATOR.match(rest)
+    separator = _SEPARATOR.match(rest) if after_name else None
     rest = rest[separator.end() :] if separator else rest.lstrip()
     is_no_prose = after_name is not None and _COMPOUND_NAME.fullmatch(name) is not None
-    is_subject = _begins_with_verb(rest) or (is_no_prose and _first_words(rest)[0] in THIRD_PERSONS)
+    is_subject = _begins_with_verb(rest) or (is_no_prose and _first_words(rest)[0] in _VERB_FORMS)
     is_repeated = _after_name(rest, name) is not None
     return _without_echo(rest, name) if rest and (separator or is_subject or is_repeated) else text
 
 
-def _without_other_subject(text: str) -> str:
+def _without_other_subject(text: str, name: str) -> str:
     """Without `This function`, or the name of another function that a model took for this one's."""
     if reference := _SELF_REFERENCE.match(text):
         rest = text[reference.end() :]
@@ -86,8 +87,11 @@ def _without_other_subject(text: str) -> str:
     first, _, rest = text.partition(" ")
     if _COMPOUND_NAME.fullmatch(first):
         return rest if _could_follow_subject(rest) else text
+    verb, following = _first_words(rest)
+    if first.lower() in split_words(name) and verb.endswith("s") and following in _ARTICLES:
+        return rest
     is_adverb = first.endswith("ly") or first.lower() in ("always", "never", "also", "just")
-    return rest if rest.startswith("returns ") and first.isalpha() and not is_adverb else text
+    return rest if verb == "returns" and first.isalpha() and not is_adverb else text
 
 
 def _as_predicate(text: str) -> str:
@@ -95,6 +99,8 @@ def _as_predicate(text: str) -> str:
     words = _recased(text, capital=False).split(" ")
     if words[0] in _TAKE_IS:
         return " ".join(["is", *words])
+    if words[0] == "whether":
+        return " ".join(["reports", *words])
     verb_at = 1 if words[0].endswith("ly") and words[0] not in VERBS else 0
     verb, following = _first_words(" ".join(words[verb_at:]))
     # `List of users` and `Set of keys` begin with a noun.
@@ -115,7 +121,7 @@ def with_name(summary: str, name: str) -> str:
     rest = _after_name(text, name)
     is_imperative = rest is not None and name.lower() in VERBS and _first_words(rest)[0] in _OBJECT_OPENERS
     if rest is None or is_imperative:
-        return f"{name} {_as_predicate(_without_other_subject(text))}"
+        return f"{name} {_as_predicate(_without_other_subject(text, name))}"
     verb, following = _first_words(rest)
     if verb in VERBS and following in _OBJECT_OPENERS:
         return f"{name} {_as_predicate(rest.lstrip())}"

@@ -29,7 +29,7 @@ FUNCTION_WORDS = frozenset(
     ["a", "an", "the", "and", "or", "of", "in", "into", "to", "from", "for", "with", "by", "as", "on", "is", "if"]
 )
 # A hyphen before one of these is a dash.
-_CLAUSE_OPENERS = frozenset(["it", "this", "we", "i", "if", "see", "returns", "used"])
+_CLAUSE_OPENERS = frozenset(["it", "this", "we", "the", "these", "if", "see", "returns", "http", "https"])
 
 
 def _are_plain_words(before: str, token: str) -> bool:
@@ -58,7 +58,7 @@ class Spacing:
                 self._mark_arguments(index)
             elif token == ":" and tokens[index + 1 : index + 3] == ["/", "/"]:
                 self._mark_address(index)
-            elif token in ".:#":
+            elif token in ".:#-":
                 self._mark_member(index)
 
     def follows_sentence(self, index: int) -> bool:
@@ -85,18 +85,18 @@ class Spacing:
         return word not in self._usual or any(map(is_compound, [self._usual[word], *self._code.spellings(word)]))
 
     def _mark_member(self, index: int) -> None:
-        """At the sign in `os.path`, `std::move` or `Kernel#load`."""
+        """At the sign in `os.path`, `std::move`, `row_list->next` or `Kernel#load`."""
         tokens = self._tokens
-        width = 2 if tokens[index : index + 2] == [":", ":"] else 1
+        width = 2 if tokens[index : index + 2] in ([":", ":"], ["-", ">"]) else 1
         owner = tokens[index - 1]
         member_at = index + width
-        if member_at >= len(tokens) or not is_word(tokens[member_at]) or (tokens[index] == ":" and width == 1):
+        if member_at >= len(tokens) or not is_word(tokens[member_at]) or (tokens[index] in ":-" and width == 1):
             return
         if tokens[index] == "." and member_at not in self.glued and not self._is_glued(member_at):
             return
         if owner in FUNCTION_WORDS or not (is_word(owner) or owner in ")>]"):
             return
-        if tokens[index] == "#" and not (self._is_name(owner) or self._is_name(tokens[member_at])):
+        if tokens[index] in "#-" and not (self._is_name(owner) or self._is_name(tokens[member_at])):
             return
         self.glued.update(range(index, member_at + 1))
         self.in_expression.update(range(index - 1, member_at + 1))
@@ -143,15 +143,16 @@ class Spacing:
             self.glued.add(opener)
             return
         is_whole_sentence = (opener, closer) == (1, len(tokens) - 2) and "," not in tokens
+        is_generic = tokens[opener] == "<" and (len(tokens[opener + 1]) == 1 or bool(self._code.spellings(callee)))
         is_applied = (
-            tokens[opener] == "<"
+            is_generic
             or is_whole_sentence
             or f"{callee}(" in self._usual
             or closer == opener + 1
             or len(callee) == 1
             or opener - 1 in self.in_expression
             or self._is_name(callee)
-            or callee + tokens[opener] in self._code.lower
+            or ("," in tokens[opener:closer] and callee + tokens[opener] in self._code.lower)
         )
         if is_applied:
             self.glued.add(opener)
@@ -167,23 +168,32 @@ class Spacing:
             return False
         before = self._tokens[index - 1]
         after = token_after(self._tokens, index)
-        if not (is_word(before) and is_word(after)) or f"{before} {sign} {after}" in self._code.lower:
+        if not (is_word(before) and is_word(after)) or self._begins_word(index):
+            return False
+        if f"{before} {sign} {after}" in self._code.lower:
             return False
         if sign == "/":
             return True
         if after.isdigit():
             is_acronym = self._usual.get(before, before).isupper() and len(before) > 1
             return before.isdigit() or is_acronym
-        return after not in _CLAUSE_OPENERS
+        is_in_chain = token_after(self._tokens, index + 1) == "-"
+        return is_in_chain or after not in _CLAUSE_OPENERS
 
     def _begins_word(self, index: int) -> bool:
-        """Whether this token is the sign in `a .gem file` or `with :name`."""
-        if index == 0 or self._tokens[index] not in ".:" or not token_after(self._tokens, index)[:1].isalpha():
+        """Whether this token is the sign in `a .gem file`, `the :name`, `the -v option` or `of *size`."""
+        sign = self._tokens[index]
+        after = token_after(self._tokens, index)
+        if index == 0 or sign not in ".:-*" or not after[:1].isalpha():
             return False
         before = self._tokens[index - 1]
-        if self._tokens[index] == ":":
+        if sign == "-":
+            return before == "the" and self._tokens[index - 2] != "-"
+        if sign == ":":
             return before in ("a", "an", "the", "or", "and", ",")
-        return before in FUNCTION_WORDS and self._tokens[index + 1] not in _SENTENCE_OPENERS
+        if sign == "*":
+            return before == "(" or (before in FUNCTION_WORDS and before != "a")
+        return before in FUNCTION_WORDS and after not in _SENTENCE_OPENERS
 
     def _is_glued(self, index: int) -> bool:
         """Whether no space belongs before this token, which is not the first, by the habits of prose."""

@@ -101,10 +101,14 @@ def _fixed_spellings(tokens: Sequence[str], code: CodeText, usual: Mapping[str, 
 
 def _from_longer_name(word: str, code: CodeText) -> str | None:
     """`CronJobs` for `cronjobs`, if the code has `CronJob` or `listCronJobs`."""
-    if part := code.part_of_name(word):
-        return part
-    singular = code.part_of_name(word[:-1]) if word.endswith("s") else None
-    return f"{singular}s" if singular else None
+    part = code.part_of_name(word)
+    if part is None and word.endswith("s") and (singular := code.part_of_name(word[:-1])):
+        part = f"{singular}s"
+    # The `Disk` of `mountDisk` has its capital only as a hump, and the `SIZE` of `MAX_SIZE` only as a constant's part.
+    if part is None:
+        return None
+    is_acronym = part.isupper() and f"_{word}" not in code.lower and f"{word}_" not in code.lower
+    return part if is_acronym or is_compound(part) else None
 
 
 def _spelt(word: str, usual_spelling: str | None, code: CodeText, is_code: bool) -> str:
@@ -122,8 +126,7 @@ def _spelt(word: str, usual_spelling: str | None, code: CodeText, is_code: bool)
     if usual_spelling is None:
         return in_code[0] if in_code else _from_longer_name(word, code) or word
     if usual_spelling == word and len(word) >= _SHORTEST_HIDDEN_NAME:
-        name = _from_longer_name(word, code)
-        return name if name and is_compound(name) else word
+        return _from_longer_name(word, code) or word
     # The `id` of `user.id` is no acronym.
     return word if is_code and usual_spelling.isupper() else usual_spelling
 

@@ -26,6 +26,8 @@ USUAL = {word: word for word in ["the", "default", "list", "a", "of"]} | {"json"
         "Look at the list (default) of a .gem file.",
         "Follow https://example.com/json/3 for the list.",
         "Return the parseHTTPHeader's list of HashMaps.",
+        "Pass the -v option to *size in an out-of-the-box list.",
+        "Read raw_line->next, which maps a -> the list.",
         "返回两数之和。",
         "把JSON（或者None）写入HashMap。",
         "raw_line转为“列表”，慢慢读取。",
@@ -66,6 +68,7 @@ def test_a_ragged_summary_is_tidied(tokens, sentence):
         ("return end - start", "Return end - start."),
         ("statefulSet := StatefulSet{}", "Return the StatefulSet."),
         ("newThreadPoolTask()", "Return the ThreadPool."),
+        ("mountDisk(MAX_SIZE, toGML)", "Return the disk and its size as GML."),
         ("İİ = os.Path", "Return os.Path."),
     ],
 )
