@@ -75,6 +75,11 @@ def load_tokenizer(name: str, folder: Path) -> Any:
     return tokenizer
 
 
+def _made_contiguous(_: nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    """Given a slice of the positions, the output layer would copy its frozen matrix once for each row."""
+    return tuple(tensor.contiguous() for tensor in inputs)
+
+
 def load_network(name: str, folder: Path, lora_rank: int) -> Pretrained:
     """A new adapter changes nothing until it is trained. With a rank of 0 there is none."""
     with _loading(name):
@@ -96,6 +101,7 @@ def load_network(name: str, folder: Path, lora_rank: int) -> Pretrained:
         raise SheError(f"{name} keeps no cache of keys and values, which SHE's search needs. Name another model.")
 
     transformer.requires_grad_(False)
+    transformer.get_output_embeddings().register_forward_pre_hook(_made_contiguous)
     if lora_rank:
         # GPT-2 and its kin store their matrices transposed.
         is_transposed = any(isinstance(module, transformers.Conv1D) for module in transformer.modules())
