@@ -1,14 +1,13 @@
 """Gathers the source code that the base model is trained on.
 
     python benchmarks/base_corpus.py CORPUS [--downloads FOLDER]
-    she preprocess CORPUS/train 'CORPUS/held-out/*' --exclude-corpus BENCHMARK --out DATASET
 
 It needs Debian 12 with `deb-src` among apt's sources, npm, and SHE with its extras. Archives are unpacked, and nothing
 in them is installed or run. Each package gets a folder with its licence, and CORPUS/packages.csv lists them all.
 
-`train` is given as one source, which is too large to be held out. So the packages of `held-out` alone fill `valid` and
-`test`, and no language loses its few packages to them. The JDK and Python's standard library are left out, and so
-are the projects that the model is judged on.
+The code goes to CORPUS/train, which docs/base.md preprocesses as one source, so that its splits are made by file and no
+language loses its few packages to `valid` and `test`. The JDK and Python's standard library are left out, and so are
+the projects that the model is tuned and judged on.
 """
 
 import argparse
@@ -87,6 +86,9 @@ DEBIAN = [
     Package("guava-libraries", "31.1-1", "java", "Apache-2.0", "COPYING", "/guava/src/"),
     Package("derby", "10.14.2.0-2", "java", "Apache-2.0", keep="/java/", drop="demo/"),
     Package("lucene8", "8.8.1-4", "java", "Apache-2.0", "LICENSE.txt"),
+    Package("batik", "1.16+dfsg-1+deb12u1", "java", "Apache-2.0"),
+    Package("openjpa", "2.4.2-8", "java", "Apache-2.0", drop="openjpa-examples/"),
+    Package("commons-math3", "3.6.1-3", "java", "Apache-2.0", "LICENSE.txt"),
     Package("ant", "1.10.13-1", "java", "Apache-2.0", keep="/src/main/"),
     Package("scala", "2.11.12-5", "scala", "BSD-3-Clause", "doc/LICENSE.md", "/src/"),
     Package("golang-1.19", "1.19.8-2", "go", "BSD-3-Clause", keep="/src/"),
@@ -102,7 +104,6 @@ DEBIAN = [
     Package("node-typescript", "4.8.4+ds1-2", "typescript", "Apache-2.0", "LICENSE.txt", "/src/", "testRunner/"),
     Package("symfony", "5.4.53+dfsg-0+deb12u1", "php", "MIT", keep="/src/"),
     Package("php-laravel-framework", "8.83.26+dfsg-2", "php", "MIT", "LICENSE.md", "/src/"),
-    Package("doctrine", "2.14.1+dfsg-1", "php", "MIT", keep="/lib/"),
     Package("rails", "2:6.1.7.10+dfsg-1~deb12u4", "ruby", "MIT", "MIT-LICENSE", "/*/lib/"),
     Package("puppet-agent", "7.23.0-1+deb12u1", "ruby", "Apache-2.0", keep="/lib/"),
     Package("ruby3.1", "3.1.7+really3.1.2-0+deb12u1", "ruby", "BSD-2-Clause OR Ruby", "COPYING", "/lib/"),
@@ -116,8 +117,8 @@ DEBIAN = [
         "stdarch/ /src/doc/",
     ),
     Package("cargo", "0.66.0+ds1-1", "rust", "MIT OR Apache-2.0", "LICENSE-MIT", "/src/ /crates/"),
+    Package("golang-golang-x-tools", "1:0.5.0+ds-1", "go", "BSD-3-Clause"),
     Package("etcd", "3.4.23-4", "go", "Apache-2.0"),
-    Package("rust-tokio", "1.24.2-1", "rust", "MIT"),
     Package(
         "mono",
         "6.8.0.105+dfsg-3.3+deb12u1",
@@ -155,25 +156,27 @@ NPM = [
     Package("@cesium/engine", "24.0.0", "javascript", "Apache-2.0", "LICENSE.md", "/Source/", "ThirdParty/"),
     Package("@babylonjs/core", "9.37.1", "javascript", "Apache-2.0", "license.md"),
     Package("phaser", "4.3.0", "javascript", "MIT", "LICENSE.md", "/src/"),
+    Package("playcanvas", "2.24.3", "javascript", "MIT", keep="/build/playcanvas.dbg/src/"),
+    Package("three", "0.188.0", "javascript", "MIT", keep="/src/"),
     Package("ol", "10.11.0", "javascript", "BSD-2-Clause", "LICENSE.md", drop="/dist/"),
-    Package("maplibre-gl", "6.23.1", "typescript", "BSD-3-Clause", "LICENSE.txt", "/src/"),
     Package("@fluidframework/tree", "3.1.0", "typescript", "MIT", keep="/src/"),
 ]
 # These are copied from the environment, at the versions that it has.
 INSTALLED = {
-    "Apache-2.0": "absl-py apache-beam cyclopts datasets docker grpcio huggingface_hub nltk prefect pyarrow pymongo "
-    "tensorboard tornado transformers peft accelerate boto3 botocore moto",
+    "Apache-2.0": "absl-py accelerate apache-beam asyncpg boto3 botocore cyclopts datasets docker grpcio "
+    "huggingface_hub moto nltk opentelemetry-api peft prefect proto-plus pyarrow pymongo requests s3transfer "
+    "tensorboard transformers",
     "Apache-2.0 AND MIT": "aiohttp",
     "Apache-2.0 OR BSD-2-Clause": "packaging",
     "BSD-2-Clause": "apprise pygments",
-    "BSD-3-Clause": "click dask distributed fsspec jinja2 joblib mpmath networkx numpy oauthlib pandas protobuf scipy "
-    "sympy torch websockets werkzeug",
+    "BSD-3-Clause": "dask dill distributed fsspec httpx jinja2 markdown mpmath networkx numpy oauthlib pandas protobuf "
+    "psutil pycparser scipy sympy toolz torch websockets werkzeug click",
     "ISC": "dnspython griffelib",
-    "MIT": "alembic anyio mypy pendulum pydantic pyparsing pytest redis rich sqlalchemy urllib3",
+    "MIT": "anyio h2 httplib2 jsonschema mako markdown-it-py mypy pendulum pydantic pyparsing pytest redis sqlalchemy "
+    "tomlkit urllib3",
     "MIT-CMU": "pillow",
 }
 INSTALLED_DROPPED = "externals/ _migrations/ clients/ typeshed/"
-HELD_OUT = {"abseil", "alembic", "doctrine", "joblib", "maplibre-gl", "rich", "rust-tokio", "tornado"}
 
 
 def download(command: list[str], folder: Path, pattern: str) -> Path:
@@ -240,19 +243,13 @@ def copy_installed(package: Package, folder: Path) -> None:
             write(folder / file, file.read_binary())
 
 
-def part_of(package: Package) -> str:
-    return "held-out" if package.name in HELD_OUT else "train"
-
-
 def write_table(path: Path, origins: dict[str, list[Package]]) -> None:
     with path.open("w", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["name", "version", "language", "licence", "origin", "part"])
+        table.writerow(["name", "version", "language", "licence", "origin"])
         for origin, packages in origins.items():
             for package in packages:
-                table.writerow(
-                    [package.name, package.version, package.language, package.licence, origin, part_of(package)]
-                )
+                table.writerow([package.name, package.version, package.language, package.licence, origin])
 
 
 def main() -> None:
@@ -267,7 +264,7 @@ def main() -> None:
     origins = {"Debian": DEBIAN, "npm": NPM, "PyPI": list(installed_packages())}
     for origin, packages in origins.items():
         for package in packages:
-            folder = arguments.corpus / part_of(package) / package.folder_name
+            folder = arguments.corpus / "train" / package.folder_name
             if folder.exists():
                 continue
             print(package.name, package.version, file=sys.stderr)
