@@ -82,6 +82,7 @@ _WORD_MODEL_SHAPE = (
     "order",
     "class_name",
     "copy_runs",
+    "grounding",
 )
 
 # SHE as the paper has it, and one recipe for every model, so that equal steps mean equal examples.
