@@ -3,6 +3,7 @@
 `config.json` holds the vocabulary, and a model that reads similar summaries has its index beside that.
 """
 
+import math
 import pkgutil
 from dataclasses import asdict
 from pathlib import Path
@@ -166,7 +167,7 @@ class WordModel(Model):
         return max(model.max_nodes, min(_MAX_BATCH_NODES, nodes))
 
     def inherit(self, parent: "WordModel") -> None:
-        """Takes the parent's weights. Words that the parent lacks keep their fresh ones."""
+        """Takes the parent's weights. Words that it lacks begin as its unknown word, so the child begins like it."""
         fresh = self.network.state_dict()
         inherited = parent.network.state_dict()
         new_ids = torch.from_numpy(self.vocabulary.ids(parent.vocabulary.words))
@@ -175,5 +176,8 @@ class WordModel(Model):
             if name in fresh and name in inherited:
                 # An output layer has rows only for the words that can be generated, which come first.
                 rows = new_ids[: len(inherited[name])]
-                inherited[name] = fresh[name].index_copy(0, rows, inherited[name])
+                grown = inherited[name][UNKNOWN].expand_as(fresh[name])
+                if grown.ndim == 1:  # Biases. Together, the new words are no likelier than the unknown word was.
+                    grown = grown - math.log(len(grown) - len(rows) + 1)
+                inherited[name] = grown.index_copy(0, rows, inherited[name])
         self.network.load_state_dict(inherited)

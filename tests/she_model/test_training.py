@@ -283,6 +283,7 @@ def test_a_warm_model_keeps_its_parents_weights_word_by_word():
     child.inherit(parent)
     assert (child.vocabulary.words[4:], child.vocabulary.generable) == (["a", "b", "c", "y", "x", "z"], 8)
     old, new = (model.network.state_dict() for model in (parent, child))
+    assert torch.equal(new["embedding.words"][child.vocabulary.ids("z")[0]], old["embedding.words"][1])
     assert torch.equal(new.pop("embedding.words")[child.vocabulary.ids("abxy")], old["embedding.words"][4:])
     assert all(torch.equal(tensor[: len(old[name])], old[name]) for name, tensor in new.items())
 
