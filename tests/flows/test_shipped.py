@@ -24,7 +24,7 @@ from schemas.presets import FINE_TUNING, preset, settings_of
 from schemas.settings_file import read_config
 from she_model.model import WEIGHTS, load_model
 from she_model.tensor_files import read_tensors
-from tests.support import build, python_function, tiny_settings, write_corpus, write_files
+from tests.support import build, noun, python_function, tiny_settings, write_corpus, write_files
 
 BRIEFLY = ["--steps=2", "--set=search.max_words=8", "--set=search.beam=1", "--set=train.max_words=10"]
 
@@ -163,3 +163,13 @@ def test_reports_show_the_base_which_summarises_a_dataset_once(trained, base, mo
     monkeypatch.setattr(shipped, "SHIPPED", shutil.copytree(base.parent, tmp_path / "installed elsewhere"))
     second = trained("--evaluate", "--set=train.seed=2")
     assert second.predictions()["base"] == first.predictions()["base"]
+
+
+def test_chinese_comments_are_learnt_from_random_weights(base, tmp_path, caplog):
+    files = {
+        f"m{n}.py": f'def read_{noun(n)}(self):\n    """读取记录的第{n}项。"""\n    return self.{noun(n)}\n'
+        for n in range(12)
+    }
+    dataset = build(tmp_path, write_files(tmp_path / "chinese", files))
+    assert run_for(Workspace(), dataset, preset("quick"), 0, Choices("quick", {})).parent_id is None
+    assert "knows only English" in caplog.text

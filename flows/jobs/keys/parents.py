@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+
 from flows.jobs.keys.inheritance import Choices, clashes, own_shape
 from flows.jobs.storage.model_folders import (
     MODEL_ID_PREFIX,
@@ -23,12 +25,18 @@ from flows.jobs.storage.model_folders import (
 from flows.jobs.storage.series import RUN_ALIASES, Series, find_run
 from flows.jobs.storage.shipped import BASE, shipped_folder, shipped_models
 from flows.jobs.workspace import Run, Workspace
+from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.io.files import digest
 from schemas.runs import ParentModel
 from schemas.settings import ModelSettings, Settings
+from she_model.data.streaming import read_split
 
 log = logging.getLogger("she")
+
+# ä, ж or 文
+_OTHER_LETTER = r"[^\PL[:ascii:]]"
+_OTHER_LANGUAGE_SHARE = 0.25
 
 
 class Parent(NamedTuple):
@@ -106,7 +114,14 @@ def _copied_parent(workspace: Workspace, reference: str, scratch: Path) -> Paren
     return Parent.of_copy({"id": copied_id, "name": name, "source": _source_key(reference)}, scratch)
 
 
-def _default_parent(settings: Settings, choices: Choices | None) -> Parent | None:
+def _is_far_from_english(dataset: Dataset) -> bool:
+    """Whether many summaries have letters that English lacks."""
+    references = next(read_split(dataset, "train", ["reference"]))["reference"]
+    has_other_letters = pc.match_substring_regex(references, _OTHER_LETTER)
+    return bool(pc.mean(has_other_letters).as_py() > _OTHER_LANGUAGE_SHARE)
+
+
+def _default_parent(dataset: Dataset, settings: Settings, choices: Choices | None) -> Parent | None:
     """The base, for SHE under `quick` and `best`."""
     folder = shipped_models().get(BASE)
     if folder is None or choices is None or choices.preset == "paper" or settings.model.name != "she":
@@ -115,11 +130,16 @@ def _default_parent(settings: Settings, choices: Choices | None) -> Parent | Non
     if key:
         log.info("As %s is set, training starts from random weights and not from the base model.", key)
         return None
+    if _is_far_from_english(dataset):
+        log.info("As the base model knows only English, training starts from random weights.")
+        return None
     return Parent.of_shipped(folder)
 
 
 @contextmanager
-def named_parent(series: Series, settings: Settings, choices: Choices | None) -> Iterator[Parent | None]:
+def named_parent(
+    series: Series, dataset: Dataset, settings: Settings, choices: Choices | None
+) -> Iterator[Parent | None]:
     """The model that the settings name or imply. Its folder may last only as long as the block."""
     workspace = series.workspace
     reference = settings.train.start_from
@@ -129,7 +149,7 @@ def named_parent(series: Series, settings: Settings, choices: Choices | None) ->
         yield None
     elif not reference:
         champion = series.champion() if settings.train.warm_start else None
-        yield Parent.of_run(champion, "The champion") if champion else _default_parent(settings, choices)
+        yield Parent.of_run(champion, "The champion") if champion else _default_parent(dataset, settings, choices)
     elif reference in RUN_ALIASES:
         yield Parent.of_run(find_run(workspace, reference, series.name))
     elif is_location(reference):

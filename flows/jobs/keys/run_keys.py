@@ -107,7 +107,7 @@ def run_for(
     series = Series(workspace, dataset.manifest["series"])
     reference = settings.train.start_from
     choices = choices or Choices.behind(settings)
-    with named_parent(series, settings, choices) as parent:
+    with named_parent(series, dataset, settings, choices) as parent:
         if parent and choices and (reference or (parent.is_pretrained and choices.preset != "paper")):
             settings = inheriting(parent.model, choices, fine_tunes=parent.is_pretrained)
         if parent and parent.record:
