@@ -148,6 +148,8 @@ class Metrics(TypedDict):
     differences: dict[str, dict[str, Difference]]
     by_language: dict[str, Subset]
     by_length: dict[str, Subset]
+    # Those with the most rows. The first release stored none.
+    by_repository: NotRequired[dict[str, Subset]]
     # Empty without a calibrated confidence. Scores from before there was one lack it.
     by_confidence: NotRequired[list[Kept]]
     labels: dict[str, str]
@@ -164,6 +166,54 @@ class Metrics(TypedDict):
     # What is known of the rows that an ancestor from outside the workspace trained on, if it is less than of its own.
     inherited_keys: NotRequired[Literal["short", "missing"]]
     base: NotRequired[ScoredBase]
+
+
+class SourceChange(TypedDict):
+    source: str
+    # A source has moved if it is at another revision.
+    change: Literal["added", "lost", "moved"]
+    before: str | None
+    after: str | None
+
+
+class RowChange(TypedDict):
+    before: int
+    after: int
+    # An edited function is one row lost and one gained. Both are unknown without the two datasets.
+    gained: int | None
+    lost: int | None
+
+
+class ScoreChange(TypedDict):
+    """Two runs on the test rows that they share."""
+
+    rows: int
+    # By ROUGE-L.
+    outcome: Literal["better", "worse", "tie"]
+    before: Scores
+    after: Scores
+    differences: dict[str, Difference]
+
+
+class Changes(TypedDict):
+    """`changes.json`: how a run differs from the previous one of its series."""
+
+    format_version: int
+    previous: str
+    # When a job last came back to this run from a later one, which is then the previous.
+    returned: str | None
+    # A digest of this run's scores at the time.
+    key: str
+    warnings: list[str]
+    summary: str
+    sources: list[SourceChange]
+    splits: dict[str, RowChange]
+    # Only those that changed. Repositories are unknown without the two datasets.
+    languages: dict[str, RowChange]
+    repositories: dict[str, RowChange] | None
+    # Each value before and after.
+    settings: dict[str, list[Any]]
+    scores: ScoreChange | None
 
 
 class Decision(TypedDict):

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -38,8 +39,9 @@ from she_model.retrieval.reference_systems import NEAREST_COLUMNS, name_summarie
 
 log = logging.getLogger("she")
 
-_SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "name", "code", "node_count"]
+_SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "line", "class_name", "name", "code", "node_count"]
 _LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
+_MOST_REPOSITORIES = 200
 
 
 def _by_confidence(scored: Scored, confidences: NDArray[np.float64]) -> list[Kept]:
@@ -115,6 +117,8 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
     scored = score_systems(systems, rows["reference"].to_pylist(), names, clusters.of_row)
 
     languages = np.array(rows["language"].to_pylist())
+    repositories = np.array(rows["repo"].to_pylist())
+    largest_repositories = [repo for repo, _ in Counter(repositories.tolist()).most_common(_MOST_REPOSITORIES)]
     length_of_row, lengths = length_groups(rows["node_count"].to_numpy())
     confidences = np.array([answer.confidence for answer in summaries.answers])
     words = sum(len(answer.copied) for answer in summaries.answers)
@@ -136,6 +140,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
         "intervals_unseen": {system: each.on(~seen).intervals() for system, each in scored.items()},
         "differences": {system: own.minus(each) for system, each in scored.items() if system != model_name},
         "by_language": _subsets(scored, languages, sorted(set(languages.tolist()))),
+        "by_repository": _subsets(scored, repositories, largest_repositories),
         "by_length": _subsets(scored, length_of_row, lengths),
         "by_confidence": _by_confidence(own, confidences) if confidences.any() else [],
         "labels": {name: METRICS[name].label for name in names},
@@ -166,6 +171,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
     shown = {"function" if name == "name" else name: rows[name] for name in _SHOWN_COLUMNS}
     copied = pa.array([answer.copied for answer in summaries.answers], pa.list_(pa.bool_()))
     predictions = pa.table(shown | {"seen": seen, **systems, "confidence": confidences, "copied": copied})
+    predictions = predictions.append_column("rouge_l", pa.array(100 * own.statistics["rouge_l"][:, 0]))
     results.save_scores(metrics, predictions)
 
 

@@ -1,6 +1,7 @@
 """Writes a run's reports, and the workspace's index of them."""
 
 import logging
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from flows.jobs.history import history
 from flows.jobs.keys.code_keys import reporting_code
 from flows.jobs.repeat import how_to_repeat
+from flows.jobs.scoring.changes import update_after_return, updated_changes
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.contents import Report
@@ -19,7 +21,7 @@ from schemas.errors import SheError
 from schemas.graph import GRAPH_COLUMNS, Graph, graph_of_columns
 from schemas.io.files import digest, write_text
 from schemas.io.parquet import read_table
-from schemas.runs import Decision, Metrics
+from schemas.runs import Changes, Decision, Metrics
 from schemas.settings_file import to_toml
 
 log = logging.getLogger("she")
@@ -63,8 +65,18 @@ def write_index(workspace: Workspace) -> Path:
     return workspace.index_path
 
 
-def _report_key(run: Run, metrics: Metrics, decision: Decision | None) -> str:
-    return digest(metrics, decision, how_to_repeat(run), reporting_code())
+def _report_lock(run: Run) -> AbstractContextManager[None]:
+    return run.workspace.lock(f"report-{run.id}")
+
+
+def note_return(run: Run) -> None:
+    """A job calls this on the run that it ends with, which may be older than the one that the last job ended with."""
+    with _report_lock(run):
+        update_after_return(run)
+
+
+def _report_key(run: Run, metrics: Metrics, decision: Decision | None, changes: Changes | None) -> str:
+    return digest(metrics, decision, changes, how_to_repeat(run), reporting_code())
 
 
 def has_fresh_report(run: Run) -> bool:
@@ -73,7 +85,7 @@ def has_fresh_report(run: Run) -> bool:
     if not results.has_report:
         return False
     decision = Series(run.workspace, run.series).record()["decisions"].get(run.id)
-    return _report_key(run, run.metrics(), decision).encode() in results.page_path.read_bytes()
+    return _report_key(run, run.metrics(), decision, results.changes()).encode() in results.page_path.read_bytes()
 
 
 def report(run: Run, folder: Path | None = None) -> Path:
@@ -82,14 +94,20 @@ def report(run: Run, folder: Path | None = None) -> Path:
     metrics = run.metrics(folder)
     predictions = results.predictions()
     series = Series(run.workspace, run.series).record()
-    decision = series["decisions"].get(run.id) if results == run.results() else None
+    decision = None
+    changes = None
+    if results == run.results():
+        decision = series["decisions"].get(run.id)
+        with _report_lock(run):
+            changes = updated_changes(run)
     settings = run.settings.updated({"search": metrics["search"], "data": metrics["dataset"]["settings"]})
     contents = Report(
-        key=_report_key(run, metrics, decision),
+        key=_report_key(run, metrics, decision, changes),
         record=run.record,
         metrics=metrics,
         training=run.training(),
         decision=decision,
+        changes=changes,
         champion=series["champions"][-1] if series["champions"] else None,
         config=to_toml(settings),
         max_nodes=run.settings.model.max_nodes,
@@ -97,7 +115,7 @@ def report(run: Run, folder: Path | None = None) -> Path:
         predictions=predictions,
         graph=_example_graph(run, metrics["split"]),
     )
-    with run.workspace.lock(f"report-{run.id}"):
+    with _report_lock(run):
         results.save_report(
             page=report_page(contents),
             markdown=report_markdown(contents),

@@ -14,7 +14,7 @@ from flows.jobs.keys.inheritance import Choices
 from flows.jobs.keys.run_keys import run_for
 from flows.jobs.preprocess import preprocess
 from flows.jobs.promote import consider_promotion
-from flows.jobs.report import has_fresh_report, report, write_index
+from flows.jobs.report import has_fresh_report, note_return, report, write_index
 from flows.jobs.request import Request
 from flows.jobs.storage.publish import publish
 from flows.jobs.workspace import Run, Workspace
@@ -73,6 +73,7 @@ def evaluate_stage(run: Run) -> Run:
 
 
 def report_stage(run: Run) -> Run:
+    note_return(run)
     if has_fresh_report(run):
         write_index(run.workspace)
     else:

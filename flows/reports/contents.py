@@ -5,13 +5,12 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from flows.reports.wording import PRETRAINING_OVERLAP, clusters_in_words
+from flows.reports.wording import PRETRAINING_OVERLAP, SIGNIFICANCE, clusters_in_words
 from schemas.graph import Graph
 from schemas.hub_names import is_hub_name
 from schemas.io.progress import clock
-from schemas.runs import Cut, Decision, Metrics, RunRecord, TrainingRecord
+from schemas.runs import Changes, Cut, Decision, Metrics, RunRecord, TrainingRecord
 
-_SIGNIFICANCE = 0.05
 _FEW_ROWS = 200
 _FEW_CLUSTERS = 10
 _MANY_SEEN = 0.05
@@ -57,6 +56,7 @@ class Report:
     metrics: Metrics
     training: TrainingRecord
     decision: Decision | None
+    changes: Changes | None
     champion: str | None
     config: str
     max_nodes: int
@@ -89,7 +89,7 @@ class Report:
             gap = differences["rouge_l"]
             is_above = gap["difference"] > 0
             comparison = f"{abs(gap['difference']):.1f} ROUGE-L {'above' if is_above else 'below'} “{system}”"
-            if gap["p_value"] < _SIGNIFICANCE:
+            if gap["p_value"] < SIGNIFICANCE:
                 tones.add("good" if is_above else "bad")
                 details.append(f"{comparison}.")
             else:

@@ -2,9 +2,10 @@
 
 import textwrap
 
+from flows.reports.changes import change_sentences, change_tables
 from flows.reports.contents import Report
 from schemas.io.markdown import table, text
-from schemas.runs import Intervals, Scores
+from schemas.runs import Changes, Intervals, Scores
 
 _SAMPLES = 10
 
@@ -41,9 +42,20 @@ def _samples(report: Report) -> str:
     return table(["Function", "Reference", report.model], rows)
 
 
+def _changes(changes: Changes) -> list[str]:
+    sections = ["## Since the previous run"]
+    sections += [f"**Warning:** {text(warning)}" for warning in changes["warnings"]]
+    sentences = [f"The previous run was {changes['previous']}.", changes["summary"], *change_sentences(changes)]
+    sections.append(text(" ".join(sentences)))
+    sections += [table(header, rows) for header, *rows in change_tables(changes)]
+    return [*sections, "## This run"]
+
+
 def report_markdown(report: Report) -> str:
     metrics = report.metrics
     sections = [f"# {text(report.record['series'])}: run {report.record['id']}"]
+    if report.changes:
+        sections += _changes(report.changes)
     for answer in report.answers():
         sections.append(f"**{answer.question}** {text(answer.headline)}. {text(' '.join(answer.details))}")
     sections += [f"## All {metrics['rows']:,} rows", _scores(report, metrics["systems"], metrics["intervals"])]

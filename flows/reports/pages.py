@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from flows.reports.changes import change_sentences, change_tables
 from flows.reports.charts import Chart, line_chart
 from flows.reports.contents import Report
 from flows.reports.graph_drawing import to_svg
@@ -25,6 +26,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+templates.globals.update(change_sentences=change_sentences, change_tables=change_tables)
 templates.filters["count"] = "{:,}".format
 templates.filters["score"] = lambda score: "" if score is None else f"{score:.1f}"
 

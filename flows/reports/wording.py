@@ -2,13 +2,15 @@
 
 from schemas.runs import Resampled
 
-_PLURALS = {"file": "files", "repository": "repositories", "row": "rows"}
+# A difference with a larger p-value reads as noise.
+SIGNIFICANCE = 0.05
+_PLURALS = {"file": "files", "repository": "repositories", "row": "rows", "shared test row": "shared test rows"}
 PRETRAINING_OVERLAP = (
     "The overlap with the model's pretraining is unknown: it may have read these functions and their comments."
 )
 
 
-def _counted(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else _PLURALS[noun]}"
 
 
@@ -17,7 +19,7 @@ def clusters_in_words(resampled: Resampled) -> str:
     lone_rows = resampled["lone_rows"]
     parts = []
     if resampled["clusters"] > lone_rows:
-        parts.append(_counted(resampled["clusters"] - lone_rows, resampled["unit"]))
+        parts.append(counted(resampled["clusters"] - lone_rows, resampled["unit"]))
     if lone_rows:
-        parts.append(f"{_counted(lone_rows, 'row')} of no known file")
+        parts.append(f"{counted(lone_rows, 'row')} of no known file")
     return " and ".join(parts)

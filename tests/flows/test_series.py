@@ -54,7 +54,7 @@ def test_only_a_better_model_is_promoted(three_runs):
 def test_a_run_folder_has_what_the_manual_says(three_runs):
     run = three_runs[1]
     assert {file.name for file in run.path.iterdir()} == {
-        *("run.json", "config.toml", "plan.json", "model", "tensorboard", "promotion.json"),
+        *("run.json", "config.toml", "plan.json", "model", "tensorboard", "promotion.json", "changes.json"),
         *("predictions.parquet", "predictions.csv", "metrics.json", "report.html", "report.md"),
     }
     metrics = run.metrics()

@@ -182,7 +182,8 @@ def report(
     from flows.jobs.report import report
 
     page = report(found)
-    print_result(output, {"run_id": found.id, "html": page, "markdown": page.with_suffix(".md")}, page)
+    files = {"html": page, "markdown": page.with_suffix(".md")}
+    print_result(output, {"run_id": found.id, **files, "changes": found.results().changes()}, page)
 
 
 def export(

@@ -29,7 +29,7 @@ def _clusters(runs: Sequence[Run], row_ids: list[str]) -> Clusters:
     return clusters_of(rows, "repository" if is_by_repository else "file")
 
 
-def compare(runs: Sequence[Run]) -> Comparison:
+def compare(runs: Sequence[Run], metrics: Sequence[str] = WITHOUT_JAR) -> Comparison:
     """Each run against the first, on the test rows that all of them share."""
     if len({run.id for run in runs}) < 2:
         raise SheError("Name at least two different runs to compare. `she runs` lists them.")
@@ -45,7 +45,7 @@ def compare(runs: Sequence[Run]) -> Comparison:
         raise SheError("These runs share no test row. Score them on one dataset with `she evaluate RUN --on DATASET`.")
     systems = {run_id: [by_row[row_id] for row_id in shared] for run_id, by_row in summaries.items()}
     clusters = _clusters(runs, shared)
-    scored = score_systems(systems, [references[row_id] for row_id in shared], WITHOUT_JAR, clusters.of_row)
+    scored = score_systems(systems, [references[row_id] for row_id in shared], metrics, clusters.of_row)
     baseline = runs[0].id
     return {
         "rows": len(shared),

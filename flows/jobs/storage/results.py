@@ -8,7 +8,7 @@ import pyarrow as pa
 from schemas.io.files import write_record, write_text
 from schemas.io.parquet import read_table, write_table
 from schemas.io.records import read_checked
-from schemas.runs import Metrics
+from schemas.runs import Changes, Metrics
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Results:
     @property
     def predictions_path(self) -> Path:
         return self.path / "predictions.parquet"
+
+    @property
+    def changes_path(self) -> Path:
+        return self.path / "changes.json"
 
     @property
     def spreadsheet_path(self) -> Path:
@@ -48,6 +52,14 @@ class Results:
 
     def predictions(self, columns: list[str] | None = None) -> pa.Table:
         return read_table(self.predictions_path, f"Delete {self.metrics_path} and evaluate again.", columns)
+
+    def changes(self) -> Changes | None:
+        """What changed since the previous run. A series' first run has none, and nor has one without a report."""
+        return read_checked(self.changes_path, Changes) if self.changes_path.is_file() else None
+
+    def save_changes(self, changes: Changes) -> None:
+        """The caller holds a lock on the report."""
+        write_record(self.changes_path, changes, only_writer=True)
 
     def save_scores(self, metrics: Metrics, predictions: pa.Table) -> None:
         """The metrics go last, and so mark the scores as whole. The caller holds the run's lock."""
