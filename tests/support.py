@@ -8,7 +8,6 @@ import sys
 import time
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
-from unittest.mock import patch
 
 import pyarrow.parquet as pq
 import pytest
@@ -147,7 +146,9 @@ def she(*arguments, cwd, env=None, check=True):
 def she_in_process(*arguments, cwd, env=None, check=True):
     """The same without the seconds of imports, for a test that needs no process of its own."""
     output, errors = io.StringIO(), io.StringIO()
-    with chdir(cwd), patch.dict(os.environ, env or {}), redirect_stdout(output), redirect_stderr(errors):
+    with pytest.MonkeyPatch.context() as patch, chdir(cwd), redirect_stdout(output), redirect_stderr(errors):
+        for name, value in (env or {}).items():
+            patch.setenv(name, value)
         status = main(list(map(str, arguments)))
     assert not check or status == 0, errors.getvalue()
     return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue())

@@ -12,6 +12,8 @@ import pytest
 
 from flows.cli.app import parse
 from flows.cli.main import main
+from flows.jobs.workspace import Workspace
+from flows.server import ANY_PORT, local_server
 from she_model.metrics import meteor_jar
 from tests.support import SHE, TINY_ARGUMENTS, commit_all, wait_for, write_corpus, write_files
 
@@ -35,6 +37,15 @@ def champion(tmp_path_factory, run_stages):
     return run_stages(folder, folder / "corpus", train__steps=2)
 
 
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """Its server runs the flows of all pages, and it keeps their experiments, which several pages repeat."""
+    workspace = Workspace(tmp_path_factory.mktemp("shared"))
+    workspace.create()
+    with local_server(workspace.server_path, [ANY_PORT]):
+        yield workspace
+
+
 def is_served(arguments):
     with open("schedule.log", "w") as log, subprocess.Popen([SHE, *arguments], stderr=log, stdout=log) as scheduler:
         wait_for(lambda: "Serving" in Path("schedule.log").read_text() or scheduler.poll() is not None)
@@ -44,9 +55,10 @@ def is_served(arguments):
 
 
 @pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
-def test_the_commands_run(page, champion, tmp_path, monkeypatch):
+def test_the_commands_run(page, champion, shared, tmp_path, monkeypatch):
     corpus = str(champion.workspace.path.with_name("corpus"))
     shutil.copytree(champion.workspace.path, tmp_path / "she-workspace")
+    Workspace(tmp_path / "she-workspace").server_path.symlink_to(shared.server_path)
     shutil.copytree(champion.dataset_path, tmp_path / "DATASET")
     write_corpus(tmp_path / "src", files=3, start=40)
     write_files(tmp_path, {"src/a.py": "def f(x):\n    return x\n", "lines": "adds one .\n"})
@@ -56,6 +68,7 @@ def test_the_commands_run(page, champion, tmp_path, monkeypatch):
     stand_ins = dict.fromkeys(("~/code/project", "SOURCE...", "CORPUS", "CORPUS/*"), corpus) | {"NAME": "f"}
     stand_ins |= dict.fromkeys(("$SHE_DATA/codexglue", "$SHE_DATA/codexglue/python"), "src")
     stand_ins["https://github.com/OWNER/NAME.git"] = f"git+file://{corpus}"
+    stand_ins["1,2,3"] = "1,2"
     for command in commands_of(page):
         words = shlex.split(re.sub(r" [<>] .*", "", command))
         stand_ins["FILE"] = "lines" if "score" in words else "src/a.py"
@@ -65,6 +78,7 @@ def test_the_commands_run(page, champion, tmp_path, monkeypatch):
             continue
         arguments += [corpus] * (arguments == ["run"])
         arguments += [*TINY_ARGUMENTS, "--steps=2"] * (arguments[0] in ("run", "train", "experiment"))
+        arguments += [f"--workspace={shared.path}"] * (arguments[0] == "experiment")
         if arguments[0] == "schedule":
             assert is_served(arguments), command
         else:

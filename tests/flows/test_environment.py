@@ -23,7 +23,7 @@ from schemas.errors import SheError
 from schemas.io import progress
 from schemas.io.credentials import hide
 from she_model.metrics import meteor
-from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, she, write_corpus, write_files
+from tests.support import SHE, TINY_ARGUMENTS, needs_namespaces, she, she_in_process, write_corpus, write_files
 
 
 def test_the_version(tmp_path):
@@ -95,7 +95,7 @@ def test_a_failure_is_one_line_and_debug_adds_its_traceback(monkeypatch, capsys,
     ],
 )
 def test_bash_completes(tmp_path, line, expected):
-    write_files(tmp_path, {"script": she("completion", "bash", cwd=tmp_path).stdout})
+    write_files(tmp_path, {"script": she_in_process("completion", "bash", cwd=tmp_path).stdout})
     program = f"""source ./script; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
         $(complete -p she | sed 's/.*-F //; s/ .*//'); echo "${{COMPREPLY[@]}}" """
     env = os.environ | {"PATH": f"{os.path.dirname(SHE)}:{os.environ['PATH']}"}  # The script asks `she` for values.

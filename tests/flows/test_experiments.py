@@ -12,7 +12,7 @@ from flows.jobs.workspace import Run, Workspace
 from flows.reports.tables import Table, to_latex
 from schemas.errors import SheError
 from she_model.metrics import meteor_jar
-from tests.support import TINY, TINY_ARGUMENTS, build, she, write_corpus
+from tests.support import TINY, TINY_ARGUMENTS, build, she_in_process, write_corpus
 
 SIZES = {"baselines": 9, "convergence": 2, "heads": 3, "head-size": 4, "order": 6, "ablations": 7, "examples": 120}
 
@@ -94,7 +94,7 @@ def test_a_mistake_is_refused_before_any_work(conduct, name, options, message):
 def test_the_command_runs_the_flow_on_a_corpus(tmp_path):
     write_corpus(tmp_path / "src")
     arguments = ["experiment", "convergence", "src", "--steps", "4", *TINY_ARGUMENTS, "--json"]
-    outcome = json.loads(she(*arguments, cwd=tmp_path, env={"PATH": ""}).stdout)
+    outcome = json.loads(she_in_process(*arguments, cwd=tmp_path, env={"PATH": ""}).stdout)
     assert [row["model"] for row in outcome["rows"]] == ["SHE", "SiT"]
     assert outcome["path"].startswith(str(tmp_path / "she-workspace/experiments/convergence-"))
 
