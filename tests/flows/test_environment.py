@@ -46,14 +46,21 @@ def distribution_name(requirement):
 def test_every_package_that_the_source_imports_is_declared(request):
     root = request.config.rootpath
     pyproject = tomllib.loads((root / "pyproject.toml").read_text())
+    project = pyproject["project"]
     ours = pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    declared = set(map(distribution_name, pyproject["project"]["dependencies"]))
     providers = importlib.metadata.packages_distributions()
-    files = [file for package in ours for file in (root / package).rglob("*.py")]
-    imported = {module for file in files for module in modules_imported_by(file)}
-    third_party = imported - sys.stdlib_module_names - set(ours)
-    assert "torch" in third_party
-    assert [name for name in third_party if declared.isdisjoint(map(distribution_name, providers.get(name, [])))] == []
+
+    def undeclared(files, requirements):
+        declared = set(map(distribution_name, requirements))
+        imported = {module for file in files for module in modules_imported_by(file)}
+        third_party = imported - sys.stdlib_module_names - set(ours)
+        assert "torch" in third_party
+        return [name for name in third_party if declared.isdisjoint(map(distribution_name, providers.get(name, [])))]
+
+    files = {file for package in ours for file in (root / package).rglob("*.py")}
+    of_the_extra = set((root / "she_model/families/hub").rglob("*.py"))
+    assert undeclared(files - of_the_extra, project["dependencies"]) == []
+    assert undeclared(of_the_extra, project["dependencies"] + project["optional-dependencies"]["hub"]) == []
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import signal
 import time
 import traceback
 
-from pipelines.languages.grammars import parse
+from pipelines.languages import grammars
 from pipelines.rejection import Reason, Rejected
 
 SECONDS = float(os.environ.get("SHE_FUZZ_SECONDS", 0))
@@ -48,7 +48,8 @@ def fuzz(check, cases):
     """Calls `check` with a generator for each seed, and returns what it gave."""
 
     def hang(_, frame):
-        if frame.f_code is parse.__code__:  # A slow grammar is the guard's business, and it would do this.
+        # A slow grammar is the guard's business, and it would do this.
+        if frame.f_code.co_filename == grammars.__file__:
             raise Rejected(Reason.PARSER_FAILED)
         assert next(ticks) < _HANG_SECONDS, "It hangs."
 

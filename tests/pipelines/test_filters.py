@@ -123,8 +123,8 @@ def test_filters_that_leave_nothing_are_explained(tmp_path, settings, message):
 
 
 def test_a_function_that_vanishes_stops_the_job(tmp_path, monkeypatch):
-    def losing_one(content, language):
-        reading = rows.read_source(content, language)
+    def losing_one(*arguments):
+        reading = rows.read_source(*arguments)
         del reading.outcomes[0]
         return reading
 
