@@ -32,7 +32,7 @@ from she_model.model import load_model
 from she_model.training import stepper as stepper_module
 from she_model.training.loop import Trainer
 from she_model.training.stepper import Stepper
-from tests.support import PLAIN, SHE, TINY_ARGUMENTS, she_in_process, tiny_settings, wait_for
+from tests.support import PLAIN, SHE, TINY_ARGUMENTS, she, tiny_settings, wait_for
 
 TRAINING_COLUMNS = [*GRAPH_COLUMNS, "reference"]
 NO_CONTEXT = InputBuilder(ModelSettings())
@@ -177,7 +177,9 @@ def test_a_damaged_checkpoint_costs_only_the_steps_since_the_one_before(dataset,
 
 def test_interrupted_runs_end_with_the_same_weights(dataset, tmp_path):
     command = ["train", str(dataset.path), "--steps=400", *TINY_ARGUMENTS]
-    expected = tmp_path / "calm" / "runs" / she_in_process(*command, "--workspace=calm", cwd=tmp_path).stdout.strip()
+    expected = (
+        Workspace(tmp_path / "calm").path / "runs" / she(*command, "--workspace=calm", cwd=tmp_path).stdout.strip()
+    )
     logs = []
 
     def saved():
@@ -191,10 +193,10 @@ def test_interrupted_runs_end_with_the_same_weights(dataset, tmp_path):
         logs.append(job.communicate()[1])
         assert job.returncode == (130 if number == signal.SIGINT else -number)
         assert "Traceback" not in logs[-1]
-        assert json.loads(she_in_process("runs", "--json", cwd=tmp_path).stdout) == []
+        assert json.loads(she("runs", "--json", cwd=tmp_path).stdout) == []
     for stopped, resumed in (logs[1:3], logs[2:4]):  # These two signals lose no step.
         assert f"Resuming at step {stopped.split('Stopped at step ')[1].split('.')[0]}." in resumed
-    run = tmp_path / "she-workspace" / "runs" / she_in_process(*command, cwd=tmp_path).stdout.strip()
+    run = tmp_path / "she-workspace" / "runs" / she(*command, cwd=tmp_path).stdout.strip()
     assert (run / "model/model.safetensors").read_bytes() == (expected / "model/model.safetensors").read_bytes()
     curves = [json.loads((each / "model/training.json").read_text())["curve"] for each in (run, expected)]
     assert curves[0] == curves[1]
