@@ -13,10 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow.compute as pc
-
 from schemas.dataset import Dataset
-from she_model.arrays import flattened
 from she_model.data.grounding import count_claims
 from she_model.data.streaming import read_split
 
@@ -31,7 +28,7 @@ PLAIN_SENTENCE = re.compile(r"(?!This |The |An? |If |Helper |Called )\w+( [\w,'-
 
 def plain_rows(dataset: Dataset, split: str) -> Iterator[dict[str, str]]:
     for rows in read_split(dataset, split, [*COLUMNS, "id", "reference", "node_values", "node_types"]):
-        ungrounded, details = count_claims(rows, flattened(pc.split_pattern(rows["reference"], " ")))
+        ungrounded, details = count_claims(rows)
         is_grounded = (details >= 1) & (ungrounded <= 1) & (ungrounded < details)
         for row in rows.filter(is_grounded).select([*COLUMNS, "id"]).to_pylist():
             if len(row["code"]) in CODE_CHARACTERS and PLAIN_SENTENCE.fullmatch(row["summary"]):

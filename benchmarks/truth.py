@@ -32,6 +32,7 @@ from pipelines.parsing.rows import read_source
 from pipelines.rejection import Rejected
 from schemas.errors import SheError
 from schemas.words import split_words
+from she_model.confidence.checker import CHECKED_COLUMNS
 
 LABELS = ("good", "vague", "wrong")
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
@@ -224,13 +225,13 @@ def write_sheet(options: argparse.Namespace) -> None:
     key = {
         "min_confidence": options.min_confidence,
         "functions": [
-            {"function": function.id} | {name: function.column(name) for name in ("language", "class_name", "code")}
+            {"function": function.id} | {name: function.column(name) for name in ("code", *CHECKED_COLUMNS)}
             for function in functions
         ],
         "answers": [asdict(answer) for answer in answers],
     }
     options.key.parent.mkdir(parents=True, exist_ok=True)
-    options.key.write_text(json.dumps(key, indent=1), encoding="utf-8")
+    options.key.write_text(json.dumps(key), encoding="utf-8")
 
 
 def read_labels(files: Sequence[Path], candidates: set[str]) -> dict[str, str]:

@@ -115,12 +115,12 @@ class Candidate(NamedTuple):
     similarity: float = 0.0
     # The sentence, from a model that writes its own capitals and spaces. Otherwise it is made from `words`.
     written: str = ""
-    # The family's own evidence that it is right. Calibration weighs it beside the features that all models have.
+    # The family's own evidence that it is right. It counts once labels of its summaries have been fitted.
     confidence_features: tuple[float, ...] = ()
 
     @classmethod
     def of_sentence(cls, sentence: str, log_probability: float, confidence_features: Sequence[float] = ()) -> Self:
-        """For a model that writes whole sentences, which users then get unchanged."""
+        """For a model that writes whole sentences, which users then get unchanged, apart from how they begin."""
         words = reference_of(sentence).split()
         copied = [False] * len(words)
         return cls(words, copied, log_probability, written=sentence, confidence_features=tuple(confidence_features))

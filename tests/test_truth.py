@@ -1,12 +1,15 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from benchmarks import truth
+from benchmarks import confidence, truth
 from flows.describing.describer import Describer
-from tests.support import write_files
+from she_model.confidence import checker
+from she_model.inference.profile import InferenceProfile
+from tests.support import python_function, write_files
 
 MODEL = next((Path(__file__).parent / "fixtures/format-1-indexed/runs").glob("*/model"))
 SHAPES = '''
@@ -111,3 +114,18 @@ def test_labels_that_do_not_fit_the_sheet_are_refused():
 def test_a_system_must_answer_every_function():
     with pytest.raises(SystemExit, match="lacks 1 of the sampled functions, such as shapes/box.py:15:is_flat"):
         sheet("shapes", "--undocumented", "--answers=rival=rival.jsonl")
+
+
+def test_the_confidence_is_fitted_to_a_sheets_labels(monkeypatch, capsys):
+    model = shutil.copytree(MODEL, "tiny")
+    write_files(Path("tools"), {"tools.py": python_function(0) + python_function(1)})
+    parts = sheet("shapes", "tools", "--model=tiny=./tiny")
+    write_files(Path("labels"), {"all.txt": "\n".join(label_lines(parts))})
+    confidence.main(["key.json=labels", "--own=tiny=tiny"])
+    assert len(InferenceProfile.load(Path(model)).calibration.truth) == 2
+    shipped = json.loads(checker.WEIGHTS_FILE.read_text())
+    monkeypatch.setattr(checker, "WEIGHTS_FILE", Path("weights.json"))
+    confidence.main(["key.json=labels"])
+    fitted = json.loads(Path("weights.json").read_text())
+    assert (fitted["labels"], len(fitted["weights"])) == (8, len(shipped["weights"]))
+    assert "| author | 0 | 4 | 100% | 100% (51 to 100) |" in capsys.readouterr().out

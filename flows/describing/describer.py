@@ -1,11 +1,14 @@
 """A trained model at work on new code. This is the Python interface that docs/python.md describes."""
 
+import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from flows.describing.files import Selection
 from flows.describing.parsing import Portion, parsed
@@ -17,12 +20,14 @@ from pipelines.languages.catalogue import language_named
 from schemas.errors import SheError
 from schemas.graph import Graph, graph_of_columns
 from schemas.settings import SearchSettings, Settings, flatten, require_free_after_training
+from schemas.words import reference_of
+from she_model.confidence.checker import base_checker
 from she_model.hardware import Hardware, choose_hardware, detect_hardware
 from she_model.inference.prediction import Predictor
 from she_model.inference.profile import PROFILE, InferenceProfile
 from she_model.inference.reranking import CandidateSet
 from she_model.inference.spelling import readable
-from she_model.model import CONFIG, Model, load_model
+from she_model.model import CONFIG, Candidate, Model, load_model
 
 log = logging.getLogger("she")
 
@@ -42,7 +47,7 @@ class Description:
     name: str
     line: int
     summary: str
-    # The estimated probability that the summary says what the author would.
+    # The estimated probability that a reader would call the summary true and fit to keep.
     confidence: float
     class_name: str
     # The best first, so the first is `summary`.
@@ -90,10 +95,8 @@ class Describer:
         self._search = search
         self._calibration = profile.calibration_for(search)
         self._spellings = {word: word for word in model.prose_words()} | profile.spellings
-        self._languages = profile.languages
-        self._languages_warned_of: set[str] = set()
-        if not profile.calibration.confidence:
-            log.warning("This model had too few validation rows to calibrate its confidence, which is therefore 0.")
+        self._checker = base_checker(hardware)
+        self._warnings_given: set[str] = set()
 
     @classmethod
     def load(
@@ -120,24 +123,45 @@ class Describer:
         search = Settings(search=profile.search).updated(changes).search
         return cls(loaded, profile, search, hardware)
 
-    def _warn_if_unknown(self, language: str) -> None:
-        if language not in self._languages and language not in self._languages_warned_of:
-            self._languages_warned_of.add(language)
-            known = ", ".join(self._languages)
-            log.warning("This model never saw %s, only %s. Its confidence there is 0.", language, known)
-
-    def _alternatives(self, candidate_set: CandidateSet, function: dict[str, Any], count: int) -> list[Alternative]:
-        """Up to `count` summaries that differ once they are written as sentences, the best first."""
-        self._warn_if_unknown(function["language"])
-        is_known_language = function["language"] in self._languages
+    def _sentence(self, answer: Candidate, function: dict[str, Any]) -> str:
         source_text = f"{function['class_name']} {function['code']}"
+        sentence = answer.written or readable(answer.text, source_text, self._spellings, function["language"])
+        return language_named(function["language"]).style.worded(sentence, function["name"])
+
+    def _best_answers(self, candidate_set: CandidateSet, function: dict[str, Any], count: int) -> dict[str, Candidate]:
+        """Up to `count` candidates that differ once they are written as sentences, by those, the best first."""
         considered = len(candidate_set.candidates) if count > 1 else 1
-        confidences: dict[str, float] = {}
+        answers: dict[str, Candidate] = {}
         for answer in self._calibration.answers(candidate_set, considered):
-            sentence = answer.written or readable(answer.text, source_text, self._spellings, function["language"])
-            summary = language_named(function["language"]).style.worded(sentence, function["name"])
-            confidences.setdefault(summary, answer.confidence if summary and is_known_language else 0.0)
-        return [Alternative(summary, confidence) for summary, confidence in confidences.items()][:count]
+            sentence = self._sentence(answer, function)
+            # The checker is to read what the user will.
+            answers.setdefault(sentence, answer._replace(words=reference_of(sentence).split()))
+        return dict(itertools.islice(answers.items(), count))
+
+    def _warn_if_unchecked(self, language: str, answer: Candidate) -> None:
+        reason = self._checker.why_unchecked(language, answer)
+        if reason and reason not in self._warnings_given:
+            self._warnings_given.add(reason)
+            log.warning("%s, so their confidence is 0 there. `annotate --min-confidence 0` still writes them.", reason)
+
+    def _alternatives(
+        self, rows: pa.RecordBatch, functions: list[dict[str, Any]], count: int
+    ) -> list[list[Alternative]]:
+        """Up to `count` summaries of each function, each with its confidence."""
+        row_numbers = []
+        sentences = []
+        answers = []
+        for row, candidate_set in enumerate(self._predictor.candidate_sets(rows, self._search)):
+            for sentence, answer in self._best_answers(candidate_set, functions[row], count).items():
+                self._warn_if_unchecked(functions[row]["language"], answer)
+                row_numbers.append(row)
+                sentences.append(sentence)
+                answers.append(answer)
+        confidences = self._checker.confidences(rows.take(row_numbers), answers, self._calibration.truth).tolist()
+        alternatives: list[list[Alternative]] = [[] for _ in functions]
+        for row, sentence, confidence in zip(row_numbers, sentences, confidences, strict=True):
+            alternatives[row].append(Alternative(sentence, confidence))
+        return alternatives
 
     def described(self, portion: Portion, candidates: int = 1) -> list[dict[int, Description]]:
         """For each source, the descriptions by their function's number in it."""
@@ -146,8 +170,7 @@ class Describer:
         if not rows:
             return descriptions
         functions = rows.select(["source", "number", "name", "line", "class_name", "code", "language"]).to_pylist()
-        for function, candidate_set in zip(functions, self._predictor.candidate_sets(rows, self._search), strict=True):
-            alternatives = self._alternatives(candidate_set, function, candidates)
+        for function, alternatives in zip(functions, self._alternatives(rows, functions, candidates), strict=True):
             descriptions[function["source"]][function["number"]] = Description(
                 path=sources[function["source"]].path,
                 name=function["name"],

@@ -31,8 +31,9 @@ from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, digest
 from schemas.runs import Kept, Metrics, Subset
 from schemas.settings import Settings, require_free_after_training
+from she_model.confidence.checker import CHECKED_COLUMNS, base_checker
 from she_model.data.streaming import read_split
-from she_model.inference.calibration import RIGHT_ROUGE_L
+from she_model.hardware import choose_hardware
 from she_model.metrics import meteor_jar
 from she_model.metrics.scoring import METRICS, Scored, available_metrics, score_systems
 from she_model.retrieval.reference_systems import NEAREST_COLUMNS, name_summaries, nearest_summaries
@@ -40,6 +41,8 @@ from she_model.retrieval.reference_systems import NEAREST_COLUMNS, name_summarie
 log = logging.getLogger("she")
 
 _SHOWN_COLUMNS = ["id", "reference", "language", "repo", "path", "line", "class_name", "name", "code", "node_count"]
+# From this ROUGE-L on, a summary counts as agreeing with its author's.
+_RIGHT_ROUGE_L = 0.4
 _LENGTH_BOUNDS = (0, 25, 50, 100, 200, 400)
 _MOST_REPOSITORIES = 200
 
@@ -57,7 +60,7 @@ def _by_confidence(scored: Scored, confidences: NDArray[np.float64]) -> list[Kep
                 "rows": len(kept),
                 "min_confidence": float(confidences[kept[-1]]),
                 "mean_confidence": float(confidences[kept].mean()),
-                "right": float((rouge_l[kept] >= RIGHT_ROUGE_L).mean()),
+                "right": float((rouge_l[kept] >= _RIGHT_ROUGE_L).mean()),
                 "rouge_l": 100 * float(rouge_l[kept].mean()),
             }
         )
@@ -98,7 +101,7 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
     training = run.training()
     model, profile = read_model(run)
     model_name = settings.model.name
-    columns = [*_SHOWN_COLUMNS, *NEAREST_COLUMNS, *model.inputs.columns]
+    columns = [*_SHOWN_COLUMNS, *NEAREST_COLUMNS, *CHECKED_COLUMNS, *model.inputs.columns]
     rows = pa.concat_batches(list(read_split(dataset, split, columns)))
     summaries = summarise(model, profile, rows, settings)
     systems = {model_name: summaries.texts, **_reference_systems(run, dataset, rows)}
@@ -120,7 +123,8 @@ def _evaluate(run: Run, dataset: Dataset, split: str, settings: Settings, result
     repositories = np.array(rows["repo"].to_pylist())
     largest_repositories = [repo for repo, _ in Counter(repositories.tolist()).most_common(_MOST_REPOSITORIES)]
     length_of_row, lengths = length_groups(rows["node_count"].to_numpy())
-    confidences = np.array([answer.confidence for answer in summaries.answers])
+    checker = base_checker(choose_hardware(settings.hardware))
+    confidences = checker.confidences(rows, summaries.answers, profile.calibration_for(settings.search).truth)
     words = sum(len(answer.copied) for answer in summaries.answers)
     own = scored[model_name]
     metrics: Metrics = {

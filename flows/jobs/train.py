@@ -28,7 +28,7 @@ def calibrate(run: Run, model: Model) -> InferenceProfile:
     """Calibrates the model on the run's validation rows, or does without if they are gone. It writes nothing."""
     dataset = run.dataset()
     if dataset is None:
-        log.warning("The confidence cannot be calibrated: the run's data is no longer at %s.", run.dataset_path)
+        log.warning("The model cannot be calibrated: the run's data is no longer at %s.", run.dataset_path)
         languages = sorted(run.record["dataset"]["splits"]["train"]["languages"])
         return InferenceProfile(run.settings.search, languages)
     predictor = Predictor(model, detect_hardware(run.settings.hardware))

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.graph import FIRST_TERMINAL, NodeType
-from she_model.arrays import Flattened, Indices, flattened
+from she_model.arrays import Indices, flattened
 from she_model.data.node_marks import Mark, Marks
 
 # A summary needs these whatever its function does, so they claim nothing about it.
@@ -41,26 +41,28 @@ GROUNDED = 1 << Mark.UNGROUNDED
 
 
 @functools.lru_cache(maxsize=200_000)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     """Empty for a general word, for punctuation, and for a script that code is not written in."""
     if word in _GENERAL_WORDS or not (word.isascii() and word.replace("_", "a").isalnum()):
         return ""
-    return _ENDING.sub("", word)[:_STEM_LETTERS]
+    return _ENDING.sub("", word)
 
 
-def _stems(words: pa.Array) -> pa.Array:
+def _short_stems(words: pa.Array) -> pa.Array:
     distinct = words.dictionary_encode()
-    return pa.array(map(_stem, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
+    stems = [stem(word)[:_STEM_LETTERS] for word in distinct.dictionary.to_pylist()]
+    return pa.array(stems, pa.string()).take(distinct.indices)
 
 
-def count_claims(graphs: pa.RecordBatch, words: Flattened) -> tuple[Indices, Indices]:
-    """For each graph: how many of these words it lacks, and how many it has outside the function's name.
+def count_claims(graphs: pa.RecordBatch) -> tuple[Indices, Indices]:
+    """For each graph: how many words of its reference it lacks, and how many it has outside the function's name.
 
     Retrieved summaries ground nothing, since they tell of other functions.
     """
+    words = flattened(pc.split_pattern(graphs["reference"], " "))
     nodes = flattened(graphs["node_values"])
     types = graphs["node_types"].flatten().to_numpy()
-    stems = _stems(pa.concat_arrays([nodes.values, words.values]))
+    stems = _short_stems(pa.concat_arrays([nodes.values, words.values]))
     encoded = stems.dictionary_encode()
     row_and_stem = np.concatenate([nodes.row, words.row]) * len(encoded.dictionary) + encoded.indices.to_numpy()
     node_keys, word_keys = np.split(row_and_stem, [len(nodes.row)])
@@ -84,7 +86,7 @@ def with_marks(graphs: pa.RecordBatch, marks: Marks) -> pa.RecordBatch:
 
 def marked_for_training(graphs: pa.RecordBatch) -> pa.RecordBatch:
     """The graphs, with marks that tell how their references are grounded."""
-    ungrounded, details = count_claims(graphs, flattened(pc.split_pattern(graphs["reference"], " ")))
+    ungrounded, details = count_claims(graphs)
     ungrounded_marks = 1 << (Mark.UNGROUNDED + np.searchsorted(_UNGROUNDED_STEPS, ungrounded, side="right"))
     detail_marks = 1 << (Mark.DETAIL + np.searchsorted(_DETAIL_STEPS, details, side="right"))
     turn = graphs["number"].to_numpy() % _CYCLE

@@ -44,7 +44,7 @@ class _PackedLinear(nn.Module):
         return output
 
 
-def _inference_copy(network: Summariser, hardware: Hardware) -> Summariser:
+def inference_copy(network: Summariser, hardware: Hardware) -> Summariser:
     """A copy in evaluation mode that shares the network's tensors, so that the network itself is never changed."""
     # `deepcopy` uses what it finds here under an object's id, instead of copying that object.
     substitutes: dict[int, Any] = {id(tensor): tensor for tensor in [*network.parameters(), *network.buffers()]}
@@ -71,7 +71,7 @@ class WordSearch:
     """The `Search` of a `WordModel`."""
 
     def __init__(self, network: Summariser, vocabulary: Vocabulary, inputs: InputBuilder, hardware: Hardware) -> None:
-        self.network = _inference_copy(network, hardware)
+        self.network = inference_copy(network, hardware)
         self.vocabulary = vocabulary
         self.inputs = inputs
         self.hardware = hardware

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ from schemas.settings import SearchSettings
 from she_model.data.batching import BatchSize
 from she_model.hardware import MAX_THREADS, Hardware, in_pieces, limit_this_thread
 from she_model.inference.reranking import CandidateSet, candidate_sets
-from she_model.model import Candidate, Model, naming_the_cause
+from she_model.model import Candidate, Inputs, Model, naming_the_cause
 
 # The size of a batch, for each type of device.
 _ROWS_AND_NODES = {"cpu": (64, 6_000), "cuda": (1024, 100_000)}
@@ -33,6 +32,33 @@ def _map_on_cores(work: Callable[[T], U], jobs: list[T], hardware: Hardware) -> 
         yield from pool.map(work, jobs)
 
 
+def map_batches(
+    work: Callable[[pa.RecordBatch], list[U]],
+    rows: pa.RecordBatch,
+    inputs: Inputs,
+    hardware: Hardware,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> list[U]:
+    """Gives `work` batches of built rows of similar length. Returns its result for each row, in the rows' order."""
+
+    def within_memory(batch: pa.RecordBatch) -> list[U]:
+        # Autocast casts each weight once for a whole search. Inference mode would turn that cache off.
+        with torch.no_grad(), hardware.autocast():
+            return in_pieces(batch, lambda pieces: [result for piece in pieces for result in work(piece)])
+
+    size = BatchSize(*_ROWS_AND_NODES[hardware.device.type])
+    by_row: dict[int, U] = {}
+    for start in range(0, len(rows), _WINDOW_ROWS):
+        window = inputs(rows.slice(start, _WINDOW_ROWS))
+        groups = size.groups(inputs.lengths(window))
+        batches = [window.take(group) for group in groups]
+        for group, results in zip(groups, _map_on_cores(within_memory, batches, hardware), strict=True):
+            row_numbers = (start + group).tolist()
+            by_row.update(zip(row_numbers, results, strict=True))
+            on_progress(len(group))
+    return [by_row[row] for row in range(rows.num_rows)]
+
+
 class Predictor:
     """Searches with a model as it is now: after more training, make a new one. Threads may share it."""
 
@@ -44,33 +70,15 @@ class Predictor:
         self.hardware = hardware
         self._search = model.start_search(hardware)
 
-    def _search_within_memory(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[CandidateSet]:
-        def search(pieces: list[pa.RecordBatch]) -> list[CandidateSet]:
-            found = []
-            for piece in pieces:
-                found += candidate_sets(self._search(piece, settings), settings)
-            return found
-
-        # Autocast casts each weight once for a whole search. Inference mode would turn that cache off.
-        with torch.no_grad(), self.hardware.autocast():
-            return in_pieces(rows, search)
-
     def candidate_sets(
         self, rows: pa.RecordBatch, settings: SearchSettings, on_progress: Callable[[int], None] = lambda _: None
     ) -> list[CandidateSet]:
         """The candidates for each row, in the rows' order. The rows need `inputs.columns`."""
-        size = BatchSize(*_ROWS_AND_NODES[self.hardware.device.type])
-        search = partial(self._search_within_memory, settings=settings)
-        by_row: dict[int, CandidateSet] = {}
-        for start in range(0, len(rows), _WINDOW_ROWS):
-            window = self.inputs(rows.select(list(self.inputs.columns)).slice(start, _WINDOW_ROWS))
-            groups = size.groups(self.inputs.lengths(window))
-            batches = [window.take(group) for group in groups]
-            for group, found in zip(groups, _map_on_cores(search, batches, self.hardware), strict=True):
-                row_numbers = (start + group).tolist()
-                by_row.update(zip(row_numbers, found, strict=True))
-                on_progress(len(group))
-        return [by_row[row] for row in range(rows.num_rows)]
+
+        def search(batch: pa.RecordBatch) -> list[CandidateSet]:
+            return candidate_sets(self._search(batch, settings), settings)
+
+        return map_batches(search, rows.select(list(self.inputs.columns)), self.inputs, self.hardware, on_progress)
 
     def summarise(self, rows: pa.RecordBatch, settings: SearchSettings) -> list[Candidate]:
         """The likeliest hypothesis for each row."""

@@ -48,8 +48,6 @@ class CandidateSet:
     likelihoods: Floats  # (K,)
     # False for an empty place, and for a retrieved summary that is too short.
     allowed: NDArray[np.bool_]  # (K,)
-    # About the function as a whole: the best log-probability, in all and per word, and the highest similarity.
-    function_features: Floats
 
     def ranking(self, weights: Sequence[float] | None) -> list[int]:
         """The distinct candidates, best first. Without the reranker's weights, the hypotheses by their likelihood."""
@@ -98,8 +96,4 @@ def candidate_sets(candidates: Sequence[list[Candidate]], settings: SearchSettin
     features = np.stack([columns[name] for name in FEATURES], axis=-1)
     likelihoods = log_probabilities / decoder_steps**settings.length_penalty
     allowed = (log_probabilities > -math.inf) | (is_retrieved & (lengths >= settings.min_words))
-
-    # The root keeps a very unlikely summary from outweighing the other features.
-    best_log_probability = beam_log_probabilities.max(1).clip(max=0)
-    function_features = np.column_stack([-np.sqrt(-best_log_probability), beam_per_word.max(1), similarities.max(1)])
-    return list(map(CandidateSet, candidates, features, likelihoods, allowed, function_features))
+    return list(map(CandidateSet, candidates, features, likelihoods, allowed))

@@ -28,6 +28,7 @@ class PointerOutput(NamedTuple):
     logits: Tensor  # (..., generable) W_gen s_t
     copy_weights: Tensor  # (..., L) f_t
     gate_logit: Tensor  # (..., 1) the logit of p_g
+    states: Tensor  # (..., W) s_t
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -85,7 +86,7 @@ class PointerGenerator(nn.Module):
         logits = self._logits(states, embeddings)
         gate_logit = torch.full_like(logits[..., :1], _ALWAYS_GENERATE, dtype=float32_or_wider(logits))
         copy_weights = gate_logit.new_zeros(*logits.shape[:-1], nodes)
-        return PointerOutput(logits, copy_weights, gate_logit)
+        return PointerOutput(logits, copy_weights, gate_logit, states)
 
     def forward(
         self, states: Tensor, inputs: Tensor, layout: WordLayout, encoded: Tensor, bias: Tensor, embeddings: Tensor
@@ -102,11 +103,12 @@ class PointerGenerator(nn.Module):
         copy_weights = _widened(scores).softmax(-1)
         contexts = layout.packed(copy_weights.to(encoded.dtype) @ encoded)
         gate_logit = self.gate(torch.cat([states, contexts, inputs], dim=-1))
-        return PointerOutput(self._logits(states, embeddings), layout.packed(copy_weights), _widened(gate_logit))
+        logits = self._logits(states, embeddings)
+        return PointerOutput(logits, layout.packed(copy_weights), _widened(gate_logit), states)
 
 
-def target_loss(output: PointerOutput, targets: Tensor, node_outputs: Tensor) -> Tensor:
-    """-sum log P(y_t), from the target's probability alone. `targets` is (T,), and `node_outputs` is (T, L)."""
+def target_log_probabilities(output: PointerOutput, targets: Tensor, node_outputs: Tensor) -> Tensor:
+    """log P(y_t) of the (T,) targets alone, and 0 for filler. `node_outputs` is (T, L)."""
     generable = output.logits.shape[-1]
     columns = targets.clamp(max=generable - 1)[:, None]
     at_columns: Tensor = _SoftmaxAt.apply(output.logits, columns)  # type: ignore[no-untyped-call]
@@ -116,7 +118,7 @@ def target_loss(output: PointerOutput, targets: Tensor, node_outputs: Tensor) ->
     gate_logit = output.gate_logit[:, 0]
     probability = gate_logit.sigmoid() * generated + (-gate_logit).sigmoid() * copied
     log_probability = (probability + _SMALLEST_PROBABILITY).log()
-    return -log_probability.masked_fill(targets == PAD, 0).sum()
+    return log_probability.masked_fill(targets == PAD, 0)
 
 
 def distribution(output: PointerOutput, copied: Tensor, node_outputs: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from schemas.settings import ModelSettings
 from she_model.data.batches import Batch, shifted_right
 from she_model.data.vocabulary import PAD, Vocabulary
 from she_model.network.copy_runs import CopyHistory, CopyRuns
-from she_model.network.copying import PointerGenerator, PointerOutput, distribution, target_loss
+from she_model.network.copying import PointerGenerator, PointerOutput, distribution, target_log_probabilities
 from she_model.network.decoder import Decoder, Hypotheses, KeysValues, WholeSummaries, WordLayout
 from she_model.network.embedding import Embedding, MarkEmbedding
 from she_model.network.encoder import HybridEncoder
@@ -76,7 +76,8 @@ class SHE(Summariser):
         output: PointerOutput = self.copying(states, inputs, layout, encoded, pointer_bias, self.embedding.words)
         return output
 
-    def forward(self, batch: Batch) -> Tensor:
+    def teacher_forced(self, batch: Batch) -> tuple[PointerOutput, Tensor]:
+        """For each of the (T,) targets: the distribution that it was to come from, and its log-probability there."""
         encoded, padding, inputs = self.encode(batch)
         layout = WholeSummaries(batch, padding.dtype)
         history = None
@@ -86,7 +87,11 @@ class SHE(Summariser):
         memories = self.decoder.project_memories(encoded)
         output = self.decode(inputs, layout, history, encoded, memories, padding)
         function_of_word = batch.word_slots // batch.longest_summary
-        return target_loss(output, batch.targets, batch.node_outputs[function_of_word])
+        return output, target_log_probabilities(output, batch.targets, batch.node_outputs[function_of_word])
+
+    def forward(self, batch: Batch) -> Tensor:
+        _, log_probabilities = self.teacher_forced(batch)
+        return -log_probabilities.sum()
 
     def start_decoding(self, batch: Batch) -> Decoding:
         return _Decoding(self, batch)

@@ -30,12 +30,8 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Its confidence is one half for every summary."""
     monkeypatch.setattr(meteor_jar, "why_unavailable", lambda: "Meteor 1.5 is left out.")
-    run = find_run(Workspace(shutil.copytree(ROOT / "tests/fixtures/format-1-indexed", tmp_path / "w")), "champion")
-    usage = InferenceProfile.load(run.model_path)
-    replace(usage, calibration=Calibration(usage.calibration.choice, [0.0] * 10)).save(run.model_path)
-    return run
+    return find_run(Workspace(shutil.copytree(ROOT / "tests/fixtures/format-1-indexed", tmp_path / "w")), "champion")
 
 
 def confidence(run, settings):
@@ -43,14 +39,14 @@ def confidence(run, settings):
     return describer.describe(python_function(0), "python")[0].confidence
 
 
-def test_another_search_has_no_confidence(run, caplog):
+def test_a_models_own_weights_hold_only_for_their_search(run):
+    checkers = confidence(run, {"search.beam": 1})
+    usage = InferenceProfile.load(run.model_path)
+    always_one_half = Calibration(usage.calibration.choice, truth=[0.0, 0.0])
+    replace(usage, calibration=always_one_half).save(run.model_path)
     assert confidence(run, {"hardware.precision": "float32", "search.beam": run.settings.search.beam}) == 0.5
-    assert not caplog.records
-    assert confidence(run, {"search.beam": 1}) == 0
-    assert f"calibrated for search.beam={run.settings.search.beam}," in caplog.text
-    folder = evaluate(run, settings=run.settings.updated({"search.beam": 1}))
-    assert run.metrics(folder)["by_confidence"] == []
-    assert set(run.predictions(folder)["confidence"].to_pylist()) == {0}
+    assert confidence(run, {"search.beam": 1}) == checkers != 0.5
+    assert set(run.predictions(evaluate(run))["confidence"].to_pylist()) == {0.5}
 
 
 def test_a_length_penalty_that_the_consensus_would_ignore_is_refused(run):

@@ -15,6 +15,7 @@ import yaml
 from flows.describing.describer import Describer
 from flows.jobs.export import export
 from schemas.errors import SheError
+from schemas.words import reference_of
 from tests.support import (
     SHE,
     build,
@@ -24,6 +25,7 @@ from tests.support import (
     python_function,
     rows_of,
     she,
+    she_in_process,
     write_corpus,
     write_files,
 )
@@ -52,7 +54,10 @@ def run(tmp_path_factory, run_stages):
 
 @pytest.fixture
 def ask(run, tmp_path):
-    return lambda *arguments, **options: she(*arguments, "--workspace", run.workspace.path, cwd=tmp_path, **options)
+    def command(*arguments, launch=she_in_process, **options):
+        return launch(*arguments, "--workspace", run.workspace.path, cwd=tmp_path, **options)
+
+    return command
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +77,8 @@ def test_describe_reads_files_and_folders(ask, tmp_path):
         ("Lone.go", "Add", 2),
     ]
     assert (first["summary"], second["summary"]) == ("Return the colour of this record.", "Forget every stored cache.")
-    assert first["confidence"] > 0.8 and go["confidence"] == 0
+    assert first["confidence"] > go["confidence"]
     assert len({each["summary"] for each in first["candidates"]}) == 2
-    assert "never saw go, only python" in done.stderr
     assert "bad.py: binary" in done.stderr and "notes.txt: its name tells no language" in done.stderr
 
 
@@ -107,7 +111,7 @@ def test_a_mistake_gets_one_line(ask, tmp_path, arguments, message):
 
 def test_a_name_outside_the_locale_is_escaped(ask, tmp_path):
     write_files(tmp_path, {"a.py": "def größe(self):\n    return 1\n"})
-    assert "gr\\xf6\\xdfe" in ask("describe", "a.py", env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert "gr\\xf6\\xdfe" in ask("describe", "a.py", launch=she, env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_describe_gives_the_summaries_of_evaluate(run, describer):
@@ -118,6 +122,9 @@ def test_describe_gives_the_summaries_of_evaluate(run, describer):
     for row in predictions:
         words = list(dict.fromkeys(re.findall(r"\w+", row["she"])))
         assert list(dict.fromkeys(re.findall(r"\w+", described[row["function"]].summary.lower()))) == words
+    unchanged = [row for row in predictions if reference_of(described[row["function"]].summary) == row["she"]]
+    assert len(unchanged) > 10
+    for row in unchanged:
         assert described[row["function"]].confidence == pytest.approx(row["confidence"], abs=1e-3)
 
 
@@ -137,7 +144,7 @@ def test_the_python_interface(describer):
         [],
         [("Shelf", "frobnicate")],
     ]
-    assert batch[2][0].confidence < 0.5 < batch[0][0].confidence
+    assert batch[2][0].confidence < min(0.2, batch[0][0].confidence)
     assert describer.describe("# coding: latin-1\ndef größe(): return 1", "python")[0].name == "größe"
     assert [node["value"] for node in describer.graphs(NEW, "python")[0]["nodes"][:3]] == [
         "function_definition",
@@ -172,14 +179,21 @@ def test_the_patch_applies_and_equals_writing(ask, run, tmp_path):
     }
     patched, written = (write_files(tmp_path / name, files) for name in ("patched", "written"))
     commit_all(tmp_path)
-    command = [SHE, "annotate", ".", "--run", run.model_path]
+    command = [SHE, "annotate", ".", "--run", run.model_path, "--min-confidence=0"]
     patch = subprocess.run(command, cwd=patched, capture_output=True, check=True).stdout
     subprocess.run(["git", "apply"], cwd=patched, input=patch, check=True, capture_output=True)
-    assert "Left 1 of 8 undocumented functions alone" in ask("annotate", "written", "--write").stderr
+    assert "Wrote 8 comments in 4 files" in ask("annotate", "written", "--write", "--min-confidence=0").stderr
     for name in files:
         assert b"[she]" in (patched / name).read_bytes() == (written / name).read_bytes()
-    assert (written / "plain.py").read_text().endswith(ODD)
-    assert ask("annotate", "written").stdout == ""
+    assert ask("annotate", "written", "--min-confidence=0").stdout == ""
+
+
+def test_by_default_only_a_confident_summary_is_written(ask, tmp_path):
+    plain = "class Cart {\n    public Cart() { items = new ArrayList<>(); }\n}\n"
+    write_files(tmp_path, {"Cart.java": plain, "odd.py": ODD})
+    assert "Left 1 of 2 undocumented functions alone" in ask("annotate", ".", "--write", "--run=base").stderr
+    assert "[she]" in (tmp_path / "Cart.java").read_text()
+    assert (tmp_path / "odd.py").read_text() == ODD
 
 
 def test_writing_hides_no_inherited_docstring_unless_all_is_asked(ask, tmp_path):
@@ -200,7 +214,7 @@ def test_writing_keeps_modes_and_links_and_reports_what_it_cannot_change(ask, tm
     (tmp_path / "src/locked.py").chmod(0o444)
     (tmp_path / "link.py").symlink_to("elsewhere/target.py")
     os.link(tmp_path / "src/twin.py", tmp_path / "twin")
-    done = ask("annotate", "src", "link.py", "--write", check=False)
+    done = ask("annotate", "src", "link.py", "--write", "--min-confidence=0", check=False)
     assert done.returncode == 1 and "locked.py: it is read-only" in done.stderr and "hard links" in done.stderr
     assert [name for name in names if "[she]" in (tmp_path / name).read_text()] == [names[0], names[2]]
     assert stat.S_IMODE((tmp_path / "src/tool.py").stat().st_mode) == 0o751 and (tmp_path / "link.py").is_symlink()

@@ -1,4 +1,4 @@
-"""Choosing among candidates, and the confidence in the choice."""
+"""Choosing among candidates."""
 
 import math
 import random
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from schemas.settings import SearchSettings
-from she_model.inference.calibration import Calibration, fit_confidence, fit_reranker
+from she_model.inference.calibration import fit_reranker
 from she_model.inference.reranking import DEFAULT_WEIGHTS, candidate_sets
 from she_model.metrics.pairwise_rouge import pairwise_rouge_l
 from she_model.metrics.rouge import ROUGE_L
@@ -55,18 +55,3 @@ def test_validation_rows_decide_whether_to_trust_similar_summaries(truth):
     judged = candidate_sets([candidates] * 60, SearchSettings(beam=2))
     reference = "a similar one has" if truth == "the similar one" else "the model says"
     assert texts(judged[0], fit_reranker(judged, [reference] * 60))[0] == reference
-
-
-def test_the_confidence_is_calibrated():
-    draw = random.Random(1)
-    chances = [draw.choice([0.1, 0.5, 0.9]) for _ in range(3000)]
-    scores = {0.1: -9.0, 0.5: -4.0, 0.9: -1.0}
-    judged = candidate_sets([[found("a b c", scores[chance])] for chance in chances], SearchSettings(beam=1))
-    references = ["a b c" if draw.random() < chance else "d e" for chance in chances]
-    calibration = Calibration(None, fit_confidence(judged, references, None))
-    for candidate_set, chance in zip(judged[:30], chances, strict=False):
-        assert calibration.answers(candidate_set)[0].confidence == pytest.approx(chance, abs=0.04)
-    always_wrong = Calibration(None, fit_confidence(judged[:40], ["d"] * 40, None))
-    assert always_wrong.answers(judged[0])[0].confidence < 0.05
-    assert fit_confidence(judged[:5], references[:5], None) is None
-    assert Calibration().answers(judged[0])[0].confidence == 0

@@ -60,8 +60,6 @@ def test_families_of_their_own_are_trained_scored_promoted_exported_and_used(tmp
             folder = export(run, tmp_path / run.id)
         assert Describer.load(folder).describe(python_function(1), "python")[0].summary == sentence
     assert set(runs[0].predictions()["constant"].to_pylist()) == {"calls os . path . join ( a , b ) ."}
-    feature_counts = [len(InferenceProfile.load(run.model_path).calibration.confidence) for run in runs]
-    assert feature_counts[1] == feature_counts[0] + 1
     with pytest.raises(SheError, match="has model.name=first:a/b"):
         train(workspace, dataset, toy_settings("constant").updated({"train.warm_start": True}))
 

@@ -8,7 +8,6 @@ import pytest
 from pipelines.languages.catalogue import language_named
 from pipelines.parsing.rows import read_source, to_arrow
 from schemas.settings import ModelSettings, SearchSettings
-from she_model.arrays import flattened
 from she_model.data.added_nodes import InputBuilder
 from she_model.data.grounding import count_claims
 from she_model.data.outline import outlined
@@ -64,7 +63,7 @@ def test_an_outline_is_a_tree_of_the_same_nodes_in_the_same_order(max_nodes):
 def test_the_words_that_a_function_lacks_are_counted(reference, ungrounded, details):
     rows = rows_of('def close(conn):\n    """Shuts it."""\n    conn.socket.release()\n')
     rows = rows.drop_columns("reference").append_column("reference", pa.array([reference]))
-    counts = count_claims(InputBuilder(ModelSettings(grounding=True))(rows), flattened(pa.array([reference.split()])))
+    counts = count_claims(InputBuilder(ModelSettings(grounding=True))(rows))
     assert [int(each[0]) for each in counts] == [ungrounded, details]
 
 

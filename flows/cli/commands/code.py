@@ -69,7 +69,7 @@ def annotate(
     paths: list[Location],
     /,
     *,
-    min_confidence: Probability = 0.5,
+    min_confidence: Probability = 0.8,
     include_exempt: Annotated[Flag, Parameter(name="--all")] = False,
     write: Annotated[Flag, Parameter(group=_INSTEAD_OF_A_PATCH)] = False,
     check: Annotated[Flag, Parameter(group=_INSTEAD_OF_A_PATCH)] = False,

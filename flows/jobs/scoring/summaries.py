@@ -8,14 +8,13 @@ import pyarrow as pa
 from schemas.io.progress import Progress
 from schemas.settings import Settings
 from she_model.hardware import choose_hardware
-from she_model.inference.calibration import Answer
 from she_model.inference.prediction import Predictor
 from she_model.inference.profile import InferenceProfile
-from she_model.model import Model
+from she_model.model import Candidate, Model
 
 
 class Summaries(NamedTuple):
-    answers: list[Answer]
+    answers: list[Candidate]
     search_seconds: float
 
     @property
