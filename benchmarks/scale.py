@@ -1,19 +1,27 @@
-"""Streaming memory and `nearest` from 10,000 to a million training rows, and the time of scoring.
+"""Training's data and preprocessing as the rows grow.
 
     python benchmarks/scale.py DATASET
 
-A training split of the wanted size is made by listing the dataset's shards over and over.
+gives streaming memory and `nearest` from 10,000 to a million training rows, and the time of scoring. A training split
+of the wanted size is made by listing the dataset's shards over and over.
+
+    python benchmarks/scale.py --rows N [--trees FOLDER...] [--seaweed WEED]
+
+preprocesses a table of N rows, one of 10 N, and the source trees, on two Dask workers. It gives the caller's share of
+the processor time, the peak memory of each kind of process, and the cost of an unchanged rerun. With the path of
+SeaweedFS's `weed`, the sources, the stage and the datasets lie in S3 on loopback.
 """
 
+import argparse
 import itertools
 import json
 import multiprocessing
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import cluster
 import psutil
 import pyarrow as pa
 from tasks import public_data
@@ -86,4 +94,15 @@ def main(dataset: Dataset) -> None:
 
 
 if __name__ == "__main__":
-    main(Dataset.open(Path(sys.argv[1])))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset", type=Path, nargs="?")
+    parser.add_argument("--rows", type=int, default=0)
+    parser.add_argument("--trees", type=Path, nargs="+", default=[])
+    parser.add_argument("--seaweed", type=Path)
+    arguments = parser.parse_args()
+    if arguments.dataset:
+        main(Dataset.open(arguments.dataset))
+    elif arguments.rows or arguments.trees:
+        cluster.main(arguments.rows, arguments.trees, arguments.seaweed)
+    else:
+        parser.error("Name a dataset, --rows or --trees.")

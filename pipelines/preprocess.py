@@ -1,35 +1,45 @@
-"""The three steps from sources to a dataset. A runner does the first and the last, item by item."""
+"""From sources to a dataset. Workers read, parse and write, and the caller decides copies and splits from keys."""
 
-import importlib.metadata
+import json
 import logging
+import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from pipelines.dataset import assembly, staging
-from pipelines.dataset.card import dataset_card
+from pipelines.dataset.batches import parse_new_units
 from pipelines.dataset.database import Database, load_entries, open_database
 from pipelines.dataset.filters import FILTER_REASONS, Filters
+from pipelines.dataset.job import Job, Runner, installed_code
 from pipelines.dataset.licences import licences_of
-from pipelines.dataset.shards import write_shard
+from pipelines.dataset.output import assembly
+from pipelines.dataset.output.card import dataset_card
+from pipelines.dataset.output.destination import CARD, REJECTIONS, StoredDataset, finished_at, replacing
+from pipelines.dataset.output.latest import Latest
+from pipelines.dataset.output.shards import WRITING_SHARDS
+from pipelines.dataset.reading.census import require_comments
+from pipelines.dataset.reading.corpus import Corpus, read_corpus
+from pipelines.dataset.reading.listings import LISTINGS, announce_staged
+from pipelines.dataset.reading.surveys import COPIES
 from pipelines.dataset.splitting import duplicates, splits
 from pipelines.dataset.splitting.ledger import Ledger
 from pipelines.dataset.splitting.rekeying import record_under_new_keys
-from pipelines.dataset.staging import Runner
-from pipelines.dataset.work_items import Corpus, add_units
+from pipelines.dataset.stage import Stage
 from pipelines.guard import release_children
 from pipelines.parsing.duplicate_keys import KEY_VERSION
-from pipelines.sources.contents import contents_of
 from pipelines.sources.locations import public_name
-from schemas.dataset import MANIFEST, SPLITS, Counts, Dataset, Manifest, SourceRecord
+from pipelines.store import StoredPath, forget_connections
+from schemas.dataset import MANIFEST, SPLITS, Counts, Manifest
 from schemas.errors import SheError
 from schemas.graph import EDGE_TYPES, NODE_TYPES
 from schemas.io.code_digest import code_digest
-from schemas.io.files import FORMAT_VERSION, atomic_folder, digest, write_record, write_text
+from schemas.io.files import FORMAT_VERSION, WORKSPACE_MARKER, digest, record_text
 from schemas.settings import DataSettings
 
 log = logging.getLogger("she")
@@ -37,6 +47,7 @@ log = logging.getLogger("she")
 # The code that turns a file into staged rows. A change elsewhere keeps the parse cache.
 PARSING_CODE = (
     "pipelines.dataset.staging",
+    "pipelines.dataset.unit",
     "pipelines.guard",
     "pipelines.languages",
     "pipelines.parsing",
@@ -47,12 +58,16 @@ PARSING_CODE = (
     "schemas.graph",
     "schemas.words",
 )
+_JOBS = "jobs"
+# 0123456789abcdef/, the folder of one version of the parser
+_VERSION_FOLDER = re.compile(r"[0-9a-f]{16}(?=/)")
 
 
 @cache
 def _parsing_libraries() -> list[str]:
-    installed = importlib.metadata.distributions()
-    return sorted(f"{each.name} {each.version}" for each in installed if each.name.startswith(("tree", "rensa")))
+    # Asking each installed package for its name would read all their descriptions.
+    folders = (info for folder in sys.path for info in Path(folder).glob("*.dist-info"))
+    return sorted(info.name for info in folders if info.name.startswith(("tree", "rensa")))
 
 
 def _parser_version() -> str:
@@ -60,34 +75,39 @@ def _parser_version() -> str:
     return digest(code_digest(*PARSING_CODE), _parsing_libraries(), sys.version_info[:2])
 
 
+def _versions_in(stages: StoredPath) -> set[str]:
+    return {match[0] for match in map(_VERSION_FOLDER.match, stages.files()) if match}
+
+
 @contextmanager
-def _scratch_folder(path: Path) -> Iterator[Path]:
-    shutil.rmtree(path, ignore_errors=True)
-    path.mkdir(parents=True)
+def _started(stages: StoredPath, settings: DataSettings, scratch: Path) -> Iterator[Job]:
+    """A job, with a folder in the stage and one for the caller's own scratch files."""
+    version = _parser_version()
+    for stale in _versions_in(stages) - {version}:
+        (stages / stale).remove_folder()
+    stage = stages / version
+    job = Job(stage, stage / _JOBS / uuid.uuid4().hex, settings, installed_code())
+    # On a disk, a lock keeps other jobs away, and a killed one's files take up room.
+    if not stage.is_remote:
+        (stage / _JOBS).remove_folder()
+        # What the workers unpack is never taken for a part of a source that the stage lies in.
+        (job.folder / WORKSPACE_MARKER).write(b"", durable=False)
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
     try:
-        yield path
+        yield job
     finally:
         release_children()
-        shutil.rmtree(path, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(SheError):  # The store's failure may be what has ended the job.
+            job.folder.remove_folder()
 
 
-def _stage_corpus(
-    sources: Sequence[str], settings: DataSettings, stage: Path, scratch: Path, downloads: Path, runner: Runner
-) -> tuple[Corpus, list[SourceRecord], list[Path]]:
-    """Parses what is new. Returns the corpus, its sources, and the tables of keys that cover it."""
-    shards = staging.staged_units(stage)
-    staged = set().union(*shards.values())
-    corpus = Corpus()
-    contents = contents_of(sources, downloads, settings)
-    add_units(corpus, contents, scratch, staged)
-    excluded = contents_of(settings.exclude_corpus, downloads, DataSettings(language=settings.language))
-    add_units(corpus, excluded, scratch, staged, excluded=True)
-    units = {unit.key: unit for unit in corpus.units}
-    new = [unit for key, unit in units.items() if key not in staged]
-    log.info("Parsing %s of %s files or ranges of rows.", f"{len(new):,}", f"{len(units):,}")
-    runner.for_each(staging.stage_batch, staging.batches_of(new, stage, runner.workers), "parsing")
-    staging.keep_only(stage, shards, set(units))
-    return corpus, [each.record for each in contents], sorted(stage.glob("*.keys"))
+def _tidy(stage: Stage, corpus: Corpus, database: Database) -> None:
+    """Removes what only other corpora, or killed jobs, have a use for."""
+    stage.keep_only(database.sql("select distinct unit from units order by unit").to_arrow_table()["unit"].to_numpy())
+    wanted = {f"{LISTINGS}/{key}" for key in corpus.listings} | {f"{COPIES}/{name}" for name in corpus.copies}
+    stage.remove_others(wanted, (LISTINGS, COPIES, _JOBS))
 
 
 def rejections_in_words(counts: Counts) -> str:
@@ -102,20 +122,7 @@ def _require_rows(counts: Counts) -> None:
         raise SheError(f"No documented function is usable ({reasons}). {fix}")
 
 
-def _finished(folder: Path) -> Dataset | None:
-    if not folder.exists():
-        return None
-    try:
-        dataset = Dataset.open(folder)
-        for split in SPLITS:
-            dataset.checked_shards(split)
-    except SheError:
-        log.warning("The dataset %s is damaged, so it is written again.", folder)
-        return None
-    return dataset
-
-
-def _decide(database: Database, ledger: Ledger, filters: Filters) -> tuple[str, Counts]:
+def _choose_rows(database: Database, ledger: Ledger, filters: Filters) -> tuple[str, Counts]:
     """Defines `kept` and `rejections`. Returns the unit of splitting, and the counts."""
     ledger.load(database)
     filters.apply(database)
@@ -128,76 +135,106 @@ def _decide(database: Database, ledger: Ledger, filters: Filters) -> tuple[str, 
     return split_by, counts
 
 
+def decide(database: Database, corpus: Corpus, job: Job, ledger: Ledger, filters: Filters) -> Manifest:
+    """Chooses the rows and their splits. The manifest's splits stay empty until the shards are written."""
+    split_by, counts = _choose_rows(database, ledger, filters)
+    licences = licences_of(database, corpus.licences)
+    settings = asdict(job.settings) | {"exclude_corpus": list(map(public_name, job.settings.exclude_corpus))}
+    # A commit that changes nothing stored makes no new dataset.
+    without_revisions = [{**record, "revision": None} for record in corpus.records]
+    rows_digest = assembly.rows_digest(database)
+    remainder_digest = assembly.remainder_digest(database)
+    return {
+        "format_version": FORMAT_VERSION,
+        "digest": digest(rows_digest, remainder_digest, settings, without_revisions, split_by, licences),
+        "rows_digest": rows_digest,
+        "key_version": KEY_VERSION,
+        "series": ledger.series.name,
+        "settings": settings,
+        "sources": corpus.records,
+        "licences": licences,
+        "split_by": split_by,
+        "node_types": NODE_TYPES,
+        "edge_types": EDGE_TYPES,
+        "counts": counts,
+        "splits": {},
+    }
+
+
+def _write(database: Database, manifest: Manifest, folder: StoredPath, job: Job, scratch: Path, runner: Runner) -> None:
+    orders = assembly.order_shards(database, job, folder)
+    tallies = runner.run(WRITING_SHARDS, orders, job)
+    manifest["splits"] = {split: assembly.describe_split(database, split, orders, tallies) for split in SPLITS}
+    assembly.write_rejections(database, scratch / "rejections.parquet")
+    (folder / REJECTIONS).upload(scratch / "rejections.parquet")
+    (folder / CARD).write(dataset_card(manifest).encode())
+    (folder / MANIFEST).write(record_text(manifest).encode())
+
+
 def build_dataset(
     sources: Sequence[str],
     settings: DataSettings,
     series: Path,
     runner: Runner,
-    destination: Path | None = None,
+    destination: str | Path | None = None,
     earlier_datasets: Iterable[Path] = (),
-) -> Dataset:
-    """`series` is the folder with the ledger and the caches. Without a `destination`, it keeps the dataset too.
+    *,
+    stage: str | Path | None = None,
+    datasets: str | Path | None = None,
+    on_recorded: Callable[[], None] | None = None,
+) -> StoredDataset:
+    """`series` is the folder with the ledger. By default it also has the `stage`, and keeps the `datasets`.
 
+    Without a `destination`, the dataset is kept among those under its digest. All three may be paths or URLs.
     `earlier_datasets` are those of the series that lie elsewhere. They are read only when the keys have changed.
+    `on_recorded` is called when the ledger has its new page, before the dataset is written.
     """
     filters = Filters(settings)
     ledger = Ledger(series)
-    stage = series / "stage" / _parser_version()
-    for stale in set((series / "stage").glob("*")) - {stage}:
-        shutil.rmtree(stale)
-
-    with _scratch_folder(series / "scratch") as scratch:
+    scratch = series / "scratch"
+    forget_connections()
+    place = StoredPath.at(destination or datasets or series / "datasets")
+    with (
+        _started(StoredPath.at(stage or series / "stage"), settings, scratch) as job,
+        open_database(scratch / "keys.duckdb", runner.workers) as database,
+    ):
         if ledger.has_older_keys():
-            folders = {*series.glob("datasets/[!.]*"), *earlier_datasets, destination or series}
+            folders = {*series.glob("datasets/[!.]*"), *earlier_datasets, Path(destination or series)}
             stored = sorted(folder for folder in folders if (folder / MANIFEST).exists())
-            record_under_new_keys(ledger, stored, scratch, runner)
+            record_under_new_keys(ledger, stored, job, scratch, runner)
 
-        corpus, records, key_files = _stage_corpus(sources, settings, stage, scratch, series / "downloads", runner)
-        with open_database(scratch / "keys.duckdb", runner.workers) as database:
-            load_entries(database, corpus, key_files)
-            split_by, counts = _decide(database, ledger, filters)
-            licences = licences_of(database, corpus.units)
-
-            public_settings = asdict(settings) | {"exclude_corpus": list(map(public_name, settings.exclude_corpus))}
-            # A commit that changes nothing stored makes no new dataset.
-            without_revisions = [{**record, "revision": None} for record in records]
-            rows_digest = assembly.rows_digest(database)
-            remainder_digest = assembly.remainder_digest(database)
-            whole_digest = digest(rows_digest, remainder_digest, public_settings, without_revisions, split_by, licences)
-            if destination is None:
-                destination = series / "datasets" / whole_digest
-                dataset = _finished(destination)
-                if dataset:
-                    return dataset
-
-            with atomic_folder(destination, private=not destination.is_relative_to(series)) as folder:
-                orders = assembly.order_shards(database, scratch, stage)
-                orders = [order._replace(target=folder / order.target) for order in orders]
-                runner.for_each(write_shard, orders, "writing")
-                assembly.write_rejections(database, folder)
-                manifest: Manifest = {
-                    "format_version": FORMAT_VERSION,
-                    "digest": whole_digest,
-                    "rows_digest": rows_digest,
-                    "key_version": KEY_VERSION,
-                    "series": series.name,
-                    "settings": public_settings,
-                    "sources": records,
-                    "licences": licences,
-                    "split_by": split_by,
-                    "node_types": NODE_TYPES,
-                    "edge_types": EDGE_TYPES,
-                    "counts": counts,
-                    "splits": {split: assembly.describe_split(database, split, orders) for split in SPLITS},
-                }
-                write_text(folder / "README.md", dataset_card(manifest))
-                write_record(folder / MANIFEST, manifest)
-    return Dataset.open(destination)
+        staged = Stage(job.stage, scratch / "keys")
+        announce_staged(job, staged.units())
+        corpus = read_corpus(sources, job, runner, database)
+        parse_new_units(database, staged, job, runner)
+        latest = Latest(job, corpus.digest, ledger, place)
+        dataset = latest.dataset()
+        if dataset is None:
+            load_entries(database, staged.key_files())
+            for reading in corpus.readings:
+                require_comments(reading, database)
+            manifest = decide(database, corpus, job, ledger, filters)
+            if on_recorded:
+                on_recorded()
+            folder = place if destination else place / manifest["digest"]
+            dataset = None if destination else finished_at(folder)
+            if dataset is None:
+                with replacing(folder, job, private=not Path(folder.path).is_relative_to(series)) as written:
+                    _write(database, manifest, written, job, scratch, runner)
+                dataset = StoredDataset(str(folder), json.loads(record_text(manifest)))
+            latest.note(folder)
+        _tidy(staged, corpus, database)
+    return dataset
 
 
-def clear_caches(series: Path) -> None:
-    """Removes the downloads, and all that is cached of code that the latest job did not read."""
+def clear_caches(series: Path, stage: str | Path | None = None) -> None:
+    """Removes the copies of downloaded tables, and all that is cached of code that the latest job did not read."""
+    # Earlier releases kept their downloads.
     for folder in ("downloads", "scratch"):
         shutil.rmtree(series / folder, ignore_errors=True)
-    for stage in series.glob("stage/*"):
-        staging.compact(stage)
+    stages = StoredPath.at(stage or series / "stage")
+    for version in _versions_in(stages):
+        with tempfile.TemporaryDirectory() as mirror:
+            staged = Stage(stages / version, Path(mirror))
+            staged.compact()
+            staged.remove_others(set(), (COPIES, _JOBS))

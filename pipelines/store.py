@@ -148,7 +148,8 @@ class StoredPath:
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
         if self.url:
-            return bytes(self._request(lambda filesystem: filesystem.cat_file(self.path, start or None, stop)))
+            limits = {"start": start or None, "end": stop}
+            return bytes(self._request(lambda filesystem: filesystem.cat_file(self.path, **limits)))
         with open(self.path, "rb") as file:
             file.seek(start)
             return file.read(-1 if stop is None else stop - start)

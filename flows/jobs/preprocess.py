@@ -1,16 +1,21 @@
 """Turns a request's sources into a dataset of its series."""
 
 import logging
+import posixpath
 from pathlib import Path
+from typing import overload
 
 from flows.jobs.request import Request
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Workspace
+from pipelines.dataset.output.destination import StoredDataset, is_replaceable
 from pipelines.preprocess import build_dataset, rejections_in_words
-from schemas.dataset import MANIFEST, SPLITS, Dataset
+from pipelines.store import StoredPath, forget_connections
+from schemas.dataset import MANIFEST, SPLITS, Dataset, Manifest
 from schemas.errors import SheError, TransientError
+from schemas.io.credentials import without_credentials
 from schemas.io.files import digest, remove_folder
-from schemas.io.folders import local_folder
+from schemas.io.folders import claim_folder, local_folder
 
 log = logging.getLogger("she")
 
@@ -26,24 +31,41 @@ def _holds_only_a_dataset(folder: Path) -> bool:
     return names <= _DATASET_ENTRIES and all(file.match("part-*.parquet") for file in folder.glob("*/*"))
 
 
-def _require_replaceable(out: Path, workspace: Workspace) -> None:
-    is_unused = not out.exists() or (out.is_dir() and not any(out.iterdir()))
-    if not (is_unused or _holds_only_a_dataset(out)):
+def _folder_or_url(location: str | Path, option: str) -> str | Path:
+    """A `Path` for a folder, and a string for a URL."""
+    text = str(location).removeprefix("file://")
+    if "://" not in text:
+        return local_folder(text, option)
+    if without_credentials(text) != text:
+        raise SheError(f"{option} takes no credentials in its URL. Put them in the environment or fsspec's settings.")
+    return text.rstrip("/")
+
+
+def _require_replaceable(out: str | Path, workspace: Workspace, stage: str | Path | None) -> None:
+    if isinstance(out, Path):
+        is_unused = not out.exists() or (out.is_dir() and not any(out.iterdir()))
+        may_replace = is_unused or _holds_only_a_dataset(out)
+    else:
+        forget_connections()
+        may_replace = is_replaceable(StoredPath.at(out))
+    if not may_replace:
         raise SheError(
             f"{out} holds files that are not a SHE dataset, and --out would replace them. Name a new folder."
         )
     if workspace.path.is_relative_to(out):
         raise SheError(f"The workspace {workspace.path} lies in --out {out}. Name a folder beside it.")
+    if stage and Path(stage).is_relative_to(out):
+        raise SheError(f"--stage {stage} lies in --out {out}. Name a folder beside it.")
 
 
 def _is_worth_keeping(series: Series, error: SheError) -> bool:
     """Whether a series whose preprocessing failed has a history, or parsed files that a retry can use."""
     if (series.path / "ledger").exists() or series.workspace.runs(series.name):
         return True
-    return isinstance(error, TransientError) and any(series.path.glob("stage/*/*"))
+    return isinstance(error, TransientError) and any(series.path.glob("stage/*/*.keys"))
 
 
-def _build(request: Request, series: Series, out: Path | None) -> Dataset:
+def _build(request: Request, series: Series, out: str | Path | None, stages: str | Path | None) -> StoredDataset:
     workspace = series.workspace
     with (
         workspace.lock(f"data-{series.name}", f"another job that is preprocessing {series.name}"),
@@ -52,34 +74,49 @@ def _build(request: Request, series: Series, out: Path | None) -> Dataset:
         try:
             earlier = (run.dataset_path for run in workspace.runs(series.name))
             settings = request.full_settings().data
-            return build_dataset(request.sources, settings, series.path, request.beam_runner(), out, earlier)
+            stage = posixpath.join(stages, series.name) if stages else None
+            runner = request.beam_runner()
+            return build_dataset(request.sources, settings, series.path, runner, out, earlier, stage=stage)
         except SheError as error:
             if not _is_worth_keeping(series, error):
                 remove_folder(series.path)
             raise
 
 
-def _log_counts(dataset: Dataset) -> None:
-    counts = dataset.manifest["counts"]
-    sizes = ", ".join(f"{dataset.rows(split):,} {split}" for split in SPLITS)
+def _log_counts(manifest: Manifest) -> None:
+    counts = manifest["counts"]
+    sizes = ", ".join(f"{manifest['splits'][split]['rows']:,} {split}" for split in SPLITS)
     log.info("Kept %s of %s: %s.", f"{counts['kept']:,}", f"{counts['read']:,}", sizes)
     if counts["rejected"]:
         log.info("Left out: %s.", rejections_in_words(counts))
-    for source in dataset.manifest["sources"]:
+    for source in manifest["sources"]:
         join = source.get("join")
         if join:
             percent = 100 * join["matched"] / join["rows"]
             log.info("The join matched %d of %d rows, %.1f%%.", join["matched"], join["rows"], percent)
 
 
-def preprocess(request: Request, out: Path | None = None) -> Dataset:
-    """Sources to a dataset, in `out` or else in the workspace."""
+@overload
+def preprocess(request: Request, out: Path | None = None, stage: str | Path | None = None) -> Dataset: ...
+@overload
+def preprocess(request: Request, out: str, stage: str | Path | None = None) -> Dataset | StoredDataset: ...
+def preprocess(
+    request: Request, out: str | Path | None = None, stage: str | Path | None = None
+) -> Dataset | StoredDataset:
+    """Sources to a dataset, in `out` or else in the workspace. For a URL, the result has its `path` and `manifest`.
+
+    `stage` is a folder or a URL for the parse cache, which is otherwise in the workspace too.
+    """
     request = request.checked()
     workspace = Workspace(request.workspace)
+    if stage is not None:
+        stage = _folder_or_url(stage, "--stage")
     if out is not None:
-        out = local_folder(out, "--out")
-        _require_replaceable(out, workspace)
+        out = _folder_or_url(out, "--out")
+        _require_replaceable(out, workspace, stage)
+    if isinstance(stage, Path):
+        claim_folder(stage)
     with workspace.created_unless_unused():
-        dataset = _build(request, request.series(), out)
-    _log_counts(dataset)
-    return dataset
+        dataset = _build(request, request.series(), out, stage)
+    _log_counts(dataset.manifest)
+    return dataset if isinstance(out, str) else Dataset.open(Path(dataset.path))

@@ -1,16 +1,17 @@
-"""Runs a step of preprocessing as a Beam pipeline: a linear chain over work items, which every runner gets right."""
+"""Runs a step of preprocessing as a Beam pipeline. The pipeline is the same for every runner."""
 
 import importlib
 import logging
 import os
-import pickle
-import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from pipelines.beam.watch import LocalWatch
+from pipelines.dataset.job import Job, Step
+from pipelines.store import concurrently
 from schemas.errors import SheError, TransientError
 from schemas.io.progress import Progress
 
@@ -19,35 +20,8 @@ LOCAL_RUNNER = "FnApiRunner"
 _DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 # Beam deals items to its threads in advance. With spare threads waiting for a slot, no core idles at the end.
 _THREADS_PER_WORKER = 4
-
-
-@dataclass
-class _LocalJob:
-    calls: list[bytes]
-    slots: threading.Semaphore
-    progress: Progress
-    errors: list[Exception] = field(default_factory=list)
-
-
-# Beam copies a pipeline's items and arguments for each thread, so steps in this process look their work up here.
-_local_jobs: dict[str, _LocalJob] = {}
-
-
-def _run(call: bytes) -> None:
-    function, item = pickle.loads(call)
-    function(item)
-
-
-def _run_locally(index: int, job_name: str) -> None:
-    if (job := _local_jobs.get(job_name)) is None:
-        return
-    with job.slots:
-        if job_name in _local_jobs and not job.errors:
-            try:
-                _run(job.calls[index])
-                job.progress.advance()
-            except Exception as error:
-                job.errors.append(error)
+# Of the steps that hold their data in the threads' own process, which must not grow with the number of cores.
+_MOST_UNGUARDED_SLOTS = 4
 
 
 @contextmanager
@@ -87,54 +61,67 @@ class BeamRunner:
     def _kind(self) -> str:
         return self.name.lower().removesuffix("runner")
 
-    def for_each(self, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None:
-        if not items:
-            return
+    @property
+    def _is_local(self) -> bool:
         # Left to itself, the direct runner would download Prism.
-        run = self._on_this_machine if self._kind in ("fnapi", "direct") else self._elsewhere
-        with _quiet_beam() as beam:
-            # Beam would inspect and encode each item field by field, which is slow for a large corpus.
-            run(beam, [pickle.dumps((function, item)) for item in items], activity)
+        return self._kind in ("fnapi", "direct")
 
-    def _elsewhere(self, beam: Any, calls: list[bytes], activity: str) -> None:
+    def on_this_machine(self) -> "BeamRunner":
+        return self if self._is_local else BeamRunner(LOCAL_RUNNER, self.requested_workers)
+
+    def run(self, step: Step, items: Sequence[Any], job: Job) -> list[Any]:
+        """The result of each item, in order. The first item that has failed raises its error."""
+        if not items:
+            return []
+        run = uuid.uuid4().hex
+        slots = self.workers if step.is_guarded else min(self.workers, _MOST_UNGUARDED_SLOTS)
+        with _quiet_beam() as beam:
+            from pipelines.beam.steps import RunStep, numbered_items, read_result
+
+            pipeline = self._pipeline(beam, threads=min(len(items), slots * _THREADS_PER_WORKER))
+            pipeline | numbered_items(step, items) | RunStep(step, job, run)
+            with LocalWatch(slots, Progress(step.activity, len(items) * self._is_local)).watching(run):
+                self._finish(pipeline)
+        return list(concurrently(lambda number: read_result(job, run, number), range(len(items))))
+
+    def for_each(self, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None:
+        """For a check of the runner, which needs no stage."""
+        with _quiet_beam() as beam:
+            pipeline = self._pipeline(beam, threads=1)
+            pipeline | beam.Create(items) | activity >> beam.Map(lambda item: function(item))
+            self._finish(pipeline)
+
+    def _pipeline(self, beam: Any, threads: int) -> Any:
         options = list(self.options)
+        if self._is_local:
+            from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+            runner = FnApiRunner()
+            # Beam's workers are then threads, so it opens no port. Parsing still has a process for each slot.
+            options = [f"--direct_num_workers={threads}", "--direct_running_mode=in_memory", *options]
+        else:
+            runner = self._cluster_runner(beam)
         if self._kind == "dask" and not any("partition" in option for option in options):
             options.append("--dask_partition_size=1")
+        return beam.Pipeline(runner, options=beam.options.pipeline_options.PipelineOptions(options))
+
+    def _cluster_runner(self, beam: Any) -> Any:
         try:
             runner = beam.runners.create_runner(_DASK_RUNNER if self._kind == "dask" else self.name)
         except (ValueError, ImportError) as error:
             raise SheError(f"Cannot use the runner {self.name}: {' '.join(str(error).split())}") from error
-        pipeline = beam.Pipeline(runner, options=beam.options.pipeline_options.PipelineOptions(options))
-        pipeline | beam.Create(calls) | activity >> beam.Map(_run)
-        if self._kind == "dask":
-            self._on_dask(pipeline)
-        else:
-            pipeline.run().wait_until_finish()
-
-    def _on_dask(self, pipeline: Any) -> None:
-        if not any(option.startswith(("--dask_client_address", "--dask_scheduler_file")) for option in self.options):
+        has_cluster = any(each.startswith(("--dask_client_address", "--dask_scheduler_file")) for each in self.options)
+        if self._kind == "dask" and not has_cluster:
             raise SheError("DaskRunner needs a cluster. Add --runner-option=--dask_client_address=tcp://HOST:PORT.")
+        return runner
+
+    def _finish(self, pipeline: Any) -> None:
+        if self._kind != "dask":
+            pipeline.run().wait_until_finish()
+            return
         try:
             result = pipeline.run()
         except OSError as error:
             raise TransientError(f"Cannot reach the Dask scheduler: {error}") from error
         with result.client:
             result.wait_until_finish()
-
-    def _on_this_machine(self, beam: Any, calls: list[bytes], activity: str) -> None:
-        """Beam's workers are threads here, so it opens no port. Parsing still has a process for each slot."""
-        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-
-        threads = min(len(calls), self.workers * _THREADS_PER_WORKER)
-        options = [f"--direct_num_workers={threads}", "--direct_running_mode=in_memory", *self.options]
-        job_name = uuid.uuid4().hex
-        job = _local_jobs[job_name] = _LocalJob(
-            calls, threading.Semaphore(self.workers), Progress(activity, len(calls))
-        )
-        try:
-            with beam.Pipeline(FnApiRunner(), options=beam.options.pipeline_options.PipelineOptions(options)) as p:
-                p | beam.Create(range(len(calls))) | activity >> beam.Map(_run_locally, job_name)
-        finally:
-            del _local_jobs[job_name]
-        if job.errors:
-            raise job.errors[0]

@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 
 from pipelines.dataset.staging import KEYS
-from pipelines.dataset.work_items import Corpus
+from schemas.errors import TransientError
 
 Database = duckdb.DuckDBPyConnection
 
 MEMORY_LIMIT = "400MB"
+_IDLE_MEMORY_LIMIT = "50MB"
+_MANY_ROWS = 1_000_000
 
 
 @contextmanager
@@ -38,25 +39,25 @@ def open_database(file: Path, threads: int) -> Iterator[Database]:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file.parent)) from error
 
 
-def load_entries(database: Database, corpus: Corpus, key_files: list[Path]) -> None:
-    """Defines `entries`, with each function or rejection and its place `seq` in the corpus, and `skipped`.
+def folder_of(database: Database) -> Path:
+    ((file,),) = database.sql("select path from duckdb_databases() where path is not null").fetchall()
+    return Path(file).parent
+
+
+@contextmanager
+def memory_handed_back(database: Database, rows: int) -> Iterator[None]:
+    """While NumPy works on many rows, the database keeps its own on the disk."""
+    if rows > _MANY_ROWS:
+        database.execute(f"set memory_limit = '{_IDLE_MEMORY_LIMIT}'")
+    yield
+    database.execute(f"set memory_limit = '{MEMORY_LIMIT}'")
+
+
+def load_entries(database: Database, key_files: list[Path]) -> None:
+    """Defines `entries`, with each function or rejection and its place `seq` in the corpus. It needs `units`.
 
     An entry also takes the reason that is later put into `filtered` for it. `homes` has what was found in each unit.
     """
-    units = {
-        "unit": pa.array([unit.key for unit in corpus.units], pa.int64()),
-        "position": pa.array(range(len(corpus.units)), pa.int64()),
-        "first_row": pa.array([unit.first_row for unit in corpus.units], pa.int64()),
-        "excluded": pa.array([unit.excluded for unit in corpus.units], pa.bool_()),
-    }
-    database.from_arrow(pa.table(units)).create("units")
-
-    skipped = {
-        name: pa.array([getattr(found, name) for found in corpus.skipped], pa.string())
-        for name in ("repo", "path", "reason")
-    }
-    database.from_arrow(pa.table(skipped)).create("skipped")
-
     if key_files:
         paths = [glob.escape(str(file)) for file in key_files]
         database.read_parquet(paths, hive_partitioning=False).create_view("keys")
@@ -75,3 +76,5 @@ def load_entries(database: Database, corpus: Corpus, key_files: list[Path]) -> N
             select staged.* replace (coalesce(staged.reason, filtered.reason) as reason)
             from staged left join filtered using (seq);
     """)
+    if database.sql("from units anti join homes using (unit) limit 1").fetchall():
+        raise TransientError("Parsed rows are missing from the stage. Is another job using it? Run the command again.")

@@ -1,23 +1,18 @@
-"""Step 1: parse batches of units into staged shards, which outlive the job as its cache.
-
-A staged shard is `NAME.arrow`, the rows, and `NAME.keys`, a small Parquet table that is written last.
-"""
+"""In a parser process: turns a batch of units into the rows and the keys of a staged shard."""
 
 import gc
 import itertools
 import json
 import marshal
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Protocol
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
-from pipelines.dataset.unit import Unit, unit_key
+from pipelines.dataset.unit import Unit
 from pipelines.guard import Guard, guarded
 from pipelines.languages.catalogue import find_language, language_of_file
 from pipelines.languages.description import Language
@@ -26,16 +21,10 @@ from pipelines.parsing.rows import Outcome, Reading, read_source, read_table_row
 from pipelines.parsing.sketches import sketch_of
 from pipelines.record import Record
 from pipelines.rejection import Rejected
-from schemas.errors import SheError, TransientError
-from schemas.io.files import atomic_file, remove_leftovers
-from schemas.io.parquet import DAMAGE, read_table, write_table
+from schemas.io.parquet import to_parquet
 from schemas.words import count_words
 
 BLOCK_ROWS = 256
-_FEWEST_BATCH_BYTES = 200_000
-_MOST_BATCH_BYTES = 4_000_000
-_BATCHES_PER_WORKER = 12
-_UNITS_IN_USE = "in-use.parquet"
 
 # Each unit has one entry with the ordinal -1, so that a file without functions is known to be done.
 KEYS = pa.schema(
@@ -75,76 +64,29 @@ KEYS = pa.schema(
 )
 
 
-class Runner(Protocol):
-    @property
-    def workers(self) -> int: ...
+class StagedShard(NamedTuple):
+    key: int
+    # A Parquet file with the columns of `KEYS`.
+    keys: bytes
+    # An Arrow file, in blocks of `BLOCK_ROWS`. Empty if there are no rows.
+    rows: bytes
 
-    def for_each(self, function: Callable[[Any], None], items: Sequence[Any], activity: str) -> None: ...
-
-
-class StagingBatch(NamedTuple):
-    units: list[Unit]
-    stage: Path
-
-
-def rows_path(stage: Path, shard: int) -> Path:
-    return stage / f"{shard:016x}.arrow"
-
-
-def discard(keys: Path) -> None:
-    keys.unlink()
-    keys.with_suffix(".arrow").unlink(missing_ok=True)
+    @classmethod
+    def of(cls, key: int, keys: pa.Table, blocks: list[pa.RecordBatch]) -> "StagedShard":
+        rows = pa.BufferOutputStream()
+        if blocks:
+            options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+            with pa.ipc.new_file(rows, blocks[0].schema, options=options) as writer:
+                for block in blocks:
+                    writer.write_batch(block)
+        return cls(key, to_parquet(keys), bytes(rows.getvalue()))
 
 
-def staged_units(stage: Path) -> dict[Path, set[int]]:
-    """The units in each finished shard, by its table of keys. A damaged shard is dropped, and so parsed again."""
-    remove_leftovers(stage)
-    shards = {}
-    for keys in list(stage.glob("*.keys")):
-        try:
-            table = read_table(keys, "", ["unit", "row"])
-            if table["row"].null_count < len(table):
-                with pa.OSFile(str(keys.with_suffix(".arrow"))) as rows:
-                    pa.ipc.open_file(rows)
-            shards[keys] = set(table["unit"].unique().to_pylist())
-        except (SheError, *DAMAGE):
-            discard(keys)
-    return shards
-
-
-def batches_of(units: list[Unit], stage: Path, workers: int) -> list[StagingBatch]:
-    """Runs of units of about equal size, with several for each worker."""
-    even_share = sum(unit.size for unit in units) // (_BATCHES_PER_WORKER * workers)
-    target = min(_MOST_BATCH_BYTES, max(_FEWEST_BATCH_BYTES, even_share))
-    batches: list[StagingBatch] = []
-    room = 0
-    for unit in units:
-        if room <= 0:
-            batches.append(StagingBatch([], stage))
-            room = target
-        batches[-1].units.append(unit)
-        room -= unit.size
-    return batches
-
-
-def _content_of(unit: Unit) -> tuple[bytes, list[bytes]]:
-    """Its own, and that of its headers."""
-    changed = TransientError(f"{unit.path} changed while it was being read. Run the command again.")
-    try:
-        content = Path(unit.location).read_bytes()
-        headers = [Path(header).read_bytes() for header in unit.headers]
-    except FileNotFoundError:
-        raise changed from None
-    if unit_key(content, unit.repo, unit.path, headers, unit.language) != unit.key:
-        raise changed
-    return content, headers
-
-
-def _language_of(unit: Unit, content: bytes) -> Language | None:
+def _language_of(unit: Unit) -> Language | None:
     """None for a range of rows."""
-    if unit.first_row:
+    if unit.rows:
         return None
-    return find_language(unit.language) or language_of_file(unit.path, content)
+    return find_language(unit.language) or language_of_file(unit.path, unit.content)
 
 
 def _guarded_reading(guard: Guard, record: Record, read: Callable[[], Reading]) -> Reading:
@@ -157,13 +99,12 @@ def _guarded_reading(guard: Guard, record: Record, read: Callable[[], Reading]) 
 
 def _readings(guard: Guard, unit: Unit) -> Iterator[tuple[Record, Reading]]:
     """One for a file, or one for each row of a range."""
-    content, headers = _content_of(unit)
-    language = _language_of(unit, content)
+    language = _language_of(unit)
     if language:
         record = Record(language=language.name, repo=unit.repo, path=unit.path)
-        yield record, _guarded_reading(guard, record, partial(read_source, content, language, headers))
+        yield record, _guarded_reading(guard, record, partial(read_source, unit.content, language, unit.headers))
         return
-    for index, cells in enumerate(json.loads(content)):
+    for index, cells in enumerate(json.loads(unit.content)):
         record = Record._make(cells)
         reading = _guarded_reading(guard, record, partial(read_table_row, record))
         for outcome in reading:
@@ -194,16 +135,6 @@ def _keys_of(row: dict[str, Any], record: Record) -> dict[str, Any]:
         "rows_key": xxhash.xxh3_64_intdigest(readable) >> 1,
         "comment_key": key_of(row["comment"]),
     }
-
-
-def _write_shard(stage: Path, shard: int, keys: pa.Table, blocks: list[pa.RecordBatch]) -> None:
-    path = rows_path(stage, shard)
-    if blocks:
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with atomic_file(path) as scratch, pa.ipc.new_file(str(scratch), blocks[0].schema, options=options) as writer:
-            for block in blocks:
-                writer.write_batch(block)
-    write_table(path.with_suffix(".keys"), keys)
 
 
 class _Shard:
@@ -249,8 +180,8 @@ class _Shard:
         }
         return entry | _keys_of(row, record) | for_filters | {"licence": record.licence, "row": self._add_row(row)}
 
-    def add_unit(self, unit: Unit, readings: Iterable[tuple[Record, Reading]]) -> None:
-        place = {"shard": self._key, "unit": unit.key}
+    def add_unit(self, key: int, unit: Unit, readings: Iterable[tuple[Record, Reading]]) -> None:
+        place = {"shard": self._key, "unit": key}
         ordinals = itertools.count()
         found = 0
         for record, reading in readings:
@@ -261,61 +192,22 @@ class _Shard:
                 self._entries.append(entry | place | {"ordinal": next(ordinals)})
         self._entries.append(place | {"ordinal": -1, "found": found})
 
-    def write(self, stage: Path) -> None:
+    def finished(self) -> StagedShard:
         self._close_block()
-        _write_shard(stage, self._key, pa.Table.from_pylist(self._entries, KEYS), self._blocks)
+        return StagedShard.of(self._key, pa.Table.from_pylist(self._entries, KEYS), self._blocks)
 
 
-def _stage(guard: Guard, batch: StagingBatch) -> None:
+def _parse(guard: Guard, units: list[Unit]) -> StagedShard:
     # Parsing makes no cycles, and the collector's passes over the growing lists would cost a sixth of its time.
     gc.disable()
     gc.collect(0)
-    shard = _Shard(key_of(*(str(unit.key) for unit in batch.units)))
-    for unit in batch.units:
-        shard.add_unit(unit, _readings(guard, unit))
-    shard.write(batch.stage)
+    keys = [unit.key() for unit in units]
+    shard = _Shard(key_of(*map(str, keys)))
+    for key, unit in zip(keys, units, strict=True):
+        shard.add_unit(key, unit, _readings(guard, unit))
+    return shard.finished()
 
 
-def stage_batch(batch: StagingBatch) -> None:
-    guarded(_stage, batch)
-
-
-def keep_only(stage: Path, shards: dict[Path, set[int]], units: set[int]) -> None:
-    """Drops the shards that hold none of these units, and notes the units for `compact`."""
-    for keys, held in shards.items():
-        if held.isdisjoint(units):
-            discard(keys)
-    write_table(stage / _UNITS_IN_USE, pa.table({"unit": pa.array(units, pa.int64())}))
-
-
-def _rewrite(keys_file: Path, units: set[int]) -> None:
-    """Replaces a shard by one with only these of its units."""
-    keys = read_table(keys_file, "")
-    keys = keys.filter(pc.is_in(keys["unit"], pa.array(units, pa.int64())))
-    old_rows = keys["row"].drop_null()
-    blocks = []
-    if len(old_rows):
-        rows = pa.ipc.open_file(keys_file.with_suffix(".arrow").read_bytes()).read_all()
-        blocks = rows.take(old_rows).combine_chunks().to_batches(BLOCK_ROWS)
-    shard = key_of(keys_file.name, *map(str, sorted(units)))
-    changes = {"shard": pa.repeat(shard, len(keys)), "row": pc.index_in(keys["row"], old_rows)}
-    keys = pa.table({name: changes.get(name, keys[name]) for name in KEYS.names}, KEYS)
-    _write_shard(keys_file.parent, shard, keys, blocks)
-
-
-def compact(stage: Path) -> None:
-    """Removes all that is cached of files and rows that the latest job did not read."""
-    try:
-        in_use = set(read_table(stage / _UNITS_IN_USE, "")["unit"].to_pylist())
-    except SheError:
-        in_use = set()
-    for keys, held in staged_units(stage).items():
-        if held <= in_use:
-            continue
-        if held & in_use:
-            with suppress(*DAMAGE):  # Its units are then parsed again.
-                _rewrite(keys, held & in_use)
-        discard(keys)
-    for rows in stage.glob("*.arrow"):
-        if not rows.with_suffix(".keys").exists():
-            rows.unlink()
+def parse_guarded(units: list[Unit]) -> StagedShard:
+    """A file or a row that hangs or crashes its parser becomes a rejection."""
+    return guarded(_parse, units)

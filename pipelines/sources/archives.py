@@ -94,7 +94,7 @@ def _unpack_members(archive: Path, folder: Path) -> None:
         # Every file and folder costs a block of the disk, however small it is.
         cost = _BLOCK_BYTES * (len(new_folders) + size // _BLOCK_BYTES + 1)
         unpacked_bytes += cost
-        require_modest(archive, packed_bytes, unpacked_bytes)
+        require_modest(archive.name, packed_bytes, unpacked_bytes)
         if is_copied or new_folders:
             room -= cost
         if room < 0:

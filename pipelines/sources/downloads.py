@@ -2,7 +2,6 @@
 
 import glob
 import gzip
-import itertools
 import posixpath
 import re
 import tarfile
@@ -14,16 +13,20 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from pipelines.languages.catalogue import language_of_file
+from pipelines.licence_files import may_state_licence
 from pipelines.sources import hub, network
-from pipelines.sources.archives import ARCHIVE, history_folder, is_worth_copying, stays_inside
+from pipelines.sources.archives import ARCHIVE
+from pipelines.sources.corpora.data_files import DataFile
 from pipelines.sources.corpora.tables import TABLE_FILE
+from pipelines.sources.remote_trees import Tree, separate_matches, tree_at
+from pipelines.store import Stamp, StoredPath, concurrently
 from schemas.errors import SheError, TransientError
 from schemas.io.credentials import reveal, scrub
-from schemas.io.files import atomic_folder
 
 _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 _WEB_SCHEMES = ("http://", "https://")
 _REFUSALS = (401, 403)
+_SMALL_BYTES = 1024
 # The first line of a CSV file: code,docstring
 _HEADER = re.compile(rb"""[\w "'-]*([,;\t|][\w "'.-]*)+[\r\n]""")
 
@@ -34,10 +37,10 @@ class Download(NamedTuple):
     address: str
     # The copies of the files and folders that the URL names.
     matches: list[Path]
-
-
-def fixed_part(pattern: str) -> PurePosixPath:
-    return PurePosixPath(*itertools.takewhile(lambda part: not glob.has_magic(part), PurePosixPath(pattern).parts))
+    # Tables that stay in their store, where many workers can read them. Empty files stand in for them.
+    tables: dict[Path, DataFile]
+    # Empty where the store's metadata cannot tell that nothing has changed.
+    signature: str
 
 
 def _web_filesystem() -> Any:
@@ -79,53 +82,42 @@ def _suffix_by_content(file: Path) -> str:
 
 def _copy_file(source: str, filesystem: Any, remote: str, path: PurePosixPath, folder: Path) -> Download:
     name = path.name if path.name not in ("", "..") else "download"
-    with atomic_folder(folder) as scratch:
-        filesystem.get_file(remote, str(scratch / name))
-        if not (ARCHIVE.search(name) or TABLE_FILE.search(name)):
-            suffix = _suffix_by_content(scratch / name)
-            if not (suffix or language_of_file(name)):
-                raise SheError(
-                    f"{source} is not an archive, a table or a source file. For a git repository, put git+ before it."
-                )
-            name = (scratch / name).rename(scratch / f"{name}{suffix}").name
-    return Download(folder / name, str(path.parent / name), [folder / name])
+    folder.mkdir(parents=True)
+    filesystem.get_file(remote, str(folder / name))
+    if not (ARCHIVE.search(name) or TABLE_FILE.search(name)):
+        suffix = _suffix_by_content(folder / name)
+        if not (suffix or language_of_file(name)):
+            raise SheError(
+                f"{source} is not an archive, a table or a source file. For a git repository, put git+ before it."
+            )
+        name = (folder / name).rename(folder / f"{name}{suffix}").name
+    return Download(folder / name, str(path.parent / name), [folder / name], {}, "")
 
 
-def _copy_tree(filesystem: Any, pattern: str, folder: Path) -> Download:
-    base = fixed_part(pattern)
-    name = base.name or "source"
+def _can_stay(source: str, path: PurePosixPath, stamp: Stamp) -> bool:
+    is_table = TABLE_FILE.search(path.name) and not may_state_licence(path.name)
+    # A small one may be a pointer of Git LFS. Credentials stay in this process.
+    return bool(is_table) and stamp.is_settled and stamp.size > _SMALL_BYTES and reveal(source) == source
 
-    def below_base(remote: str) -> PurePosixPath:
-        return PurePosixPath(remote).relative_to(base)
 
-    found = filesystem.glob(pattern, detail=True) if glob.has_magic(pattern) else {pattern: {"type": "directory"}}
-    # As on a disk, a star passes over hidden names.
-    wants_hidden = any(part.startswith(".") for part in below_base(pattern).parts)
-    matches = {
-        below_base(remote): remote
-        for remote in found
-        if wants_hidden or not any(part.startswith(".") for part in below_base(remote).parts)
-    }
-    files: list[str] = []
-    for match, remote in matches.items():
-        if not any(parent in matches for parent in match.parents):
-            files += filesystem.find(remote) if found[remote]["type"] == "directory" else [remote]
-    with atomic_folder(folder) as scratch:
-        # A match belongs to the nearest repository above it, whose history the glob did not match.
-        for parent in {parent for match in matches if stays_inside(match) for parent in match.parents}:
-            if filesystem.exists(str(base / parent / ".git")):
-                (scratch / name / parent / ".git").mkdir(parents=True, exist_ok=True)
-        # An object store may keep an empty object for each folder.
-        for remote in (file for file in files if not file.endswith("/")):
-            path = below_base(remote)
-            if history := history_folder(path):
-                (scratch / name / history).mkdir(parents=True, exist_ok=True)
-            is_named_archive = path in matches and stays_inside(path) and ARCHIVE.search(path.name)
-            if is_named_archive or is_worth_copying(path):
-                (scratch / name / path).parent.mkdir(parents=True, exist_ok=True)
-                filesystem.get_file(remote, str(scratch / name / path))
-    copies = (folder / name / match for match in sorted(matches) if stays_inside(match))
-    return Download(folder / name, str(base), [copy for copy in copies if copy.exists()])
+def _copy_tree(source: str, filesystem: Any, tree: Tree, folder: Path) -> Download:
+    root = folder / (tree.base.name or "source")
+    for history in tree.histories:
+        (root / history).mkdir(parents=True, exist_ok=True)
+    tables = {}
+    wanted = []
+    for path, (remote, stamp) in tree.files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        if _can_stay(source, PurePosixPath(remote), stamp):
+            (root / path).touch()
+            tables[root / path] = DataFile(str(root / path), StoredPath(remote, source), stamp)
+        else:
+            wanted.append((remote, str(root / path)))
+    # Only these file systems are sure to take several requests at once.
+    fetch_each = concurrently if filesystem.async_impl else map
+    list(fetch_each(lambda pair: filesystem.get_file(*pair), wanted))
+    copies = [root / match for match in tree.matches if (root / match).exists()]
+    return Download(root, str(tree.base), copies, tables, tree.signature())
 
 
 def _web_url(source: str) -> str:
@@ -142,6 +134,11 @@ def _other_filesystem(source: str) -> tuple[Any, str]:
     return filesystem, path
 
 
+def remote_file(source: str) -> tuple[Any, str]:
+    """The file system of this URL, and its path in that. The path may hold credentials."""
+    return (_web_filesystem(), _web_url(source)) if source.startswith(_WEB_SCHEMES) else _other_filesystem(source)
+
+
 def remote_path(folder: str, name: str) -> tuple[Any, str]:
     """The file system of this URL, and the path in it of a file in that folder. The path may hold credentials."""
     if folder.startswith(_WEB_SCHEMES):
@@ -151,14 +148,18 @@ def remote_path(folder: str, name: str) -> tuple[Any, str]:
     return filesystem, posixpath.join(path, name)
 
 
-def _copy(source: str, folder: Path) -> Download:
+def is_pattern(source: str) -> bool:
+    return not source.startswith(_WEB_SCHEMES) and glob.has_magic(source)
+
+
+def _copy(source: str, match: str, folder: Path) -> Download:
+    filesystem, path = remote_file(source)
     if source.startswith(_WEB_SCHEMES):
-        path_in_url = PurePosixPath(unquote(urlsplit(source).path))
-        return _copy_file(source, _web_filesystem(), _web_url(source), path_in_url, folder)
-    filesystem, path = _other_filesystem(source)
-    if filesystem.isfile(path):
-        return _copy_file(source, filesystem, path, PurePosixPath(path), folder)
-    return _copy_tree(filesystem, path, folder)
+        return _copy_file(source, filesystem, path, PurePosixPath(unquote(urlsplit(source).path)), folder)
+    tree = tree_at(filesystem, path, match)
+    if tree.is_one_file and not _can_stay(source, tree.base, tree.files[PurePosixPath()][1]):
+        return _copy_file(source, filesystem, path, tree.base, folder)._replace(signature=tree.signature())
+    return _copy_tree(source, filesystem, tree, folder)
 
 
 @contextmanager
@@ -180,11 +181,23 @@ def explaining_failures(source: str, missing: SheError) -> Iterator[None]:
         raise TransientError(f"Cannot download {source}: {scrub(error)}") from None
 
 
-def download(source: str, folder: Path) -> Download:
-    """Replaces `folder` with a fresh copy."""
-    missing = SheError(f"{source} does not exist, or holds no code. Check the URL and your access.")
-    with explaining_failures(source, missing):
-        copy = _copy(source, folder)
-    if not copy.matches:
-        raise missing
-    return copy
+def nothing_at(source: str) -> SheError:
+    return SheError(f"{source} does not exist, or holds no code. Check the URL and your access.")
+
+
+def matches_of(source: str) -> list[str]:
+    """Each folder and archive that a glob matches, and then "" for its other files."""
+    with explaining_failures(source, nothing_at(source)):
+        return separate_matches(*_other_filesystem(source))
+
+
+def signature_of(source: str, match: str) -> str:
+    """What a download would have as its signature."""
+    with explaining_failures(source, nothing_at(source)):
+        return tree_at(*_other_filesystem(source), match).signature()
+
+
+def download(source: str, match: str, folder: Path) -> Download:
+    """Copies one of the `matches_of` a glob, or else the whole source, into a new folder."""
+    with explaining_failures(source, nothing_at(source)):
+        return _copy(source, match, folder)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -133,30 +132,40 @@ class _Clone:
             output.seek(0)
             return output.read().decode(errors="replace")
 
-    def prepare(self, digits: int) -> None:
-        """Makes a repository whose commits have names of that length."""
-        if len(revision_of(self._folder) or "") != digits:
-            shutil.rmtree(self._folder / ".git", ignore_errors=True)
-        for stale_lock in self._folder.glob(".git/*.lock"):
-            stale_lock.unlink()
-        self.run("init", "--quiet", f"--object-format={'sha256' if digits == _SHA256_DIGITS else 'sha1'}")
+    def commits(self, url: str, revision: str) -> dict[str, str]:
+        """The commit of each branch, and of whatever else has this name."""
+        try:
+            listing = self.run("ls-remote", "--", url, revision, f"{revision}^{{}}", "HEAD", "refs/heads/*")
+        except FileNotFoundError:
+            raise SheError(f"Fetching {self._source} needs git. Install it, or name a folder or an archive.") from None
+        # An annotated tag is followed by its commit, under the same name with ^{}.
+        lines = (line.partition("\t") for line in listing.splitlines())
+        return {name.removesuffix("^{}"): commit for commit, _, name in lines}
+
+
+def _commit_named(revision: str, commits: dict[str, str]) -> str | None:
+    """As in git, a branch or a tag comes before a commit that begins with the same digits."""
+    names = (prefix + revision for prefix in ("", "refs/", "refs/tags/", "refs/heads/"))
+    return next((commits[name] for name in names if name in commits), None)
+
+
+def is_at(source: str, url: str, revision: str, commit: str, folder: Path) -> bool:
+    """Whether the revision still stands for this commit. Nothing is fetched, and `folder` only has to exist."""
+    named = _commit_named(revision, _Clone(source, url, folder).commits(url, revision))
+    return named == commit if named else bool(_COMMIT.fullmatch(revision)) and commit.startswith(revision)
 
 
 def check_out(source: str, url: str, revision: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """Into a new folder."""
+    folder.mkdir(parents=True)
     clone = _Clone(source, url, folder)
-    try:
-        listing = clone.run("ls-remote", "--", url, revision, "HEAD", "refs/heads/*")
-    except FileNotFoundError:
-        raise SheError(f"Fetching {source} needs git. Install it, or name a folder or an archive.") from None
-    commits = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+    commits = clone.commits(url, revision)
     digits = max(map(len, commits.values()), default=_SHA1_DIGITS)
-    # As in git, a branch or a tag comes before a commit that begins with the same digits.
-    is_name = any(prefix + revision in commits for prefix in ("", "refs/", "refs/tags/", "refs/heads/"))
+    is_name = _commit_named(revision, commits) is not None
     missing = SheError(f"{url} has no branch, tag or commit {revision}. Name one after an @.")
     if not is_name and not _COMMIT.fullmatch(revision):
         raise missing
-    clone.prepare(digits)
+    clone.run("init", "--quiet", f"--object-format={'sha256' if digits == _SHA256_DIGITS else 'sha1'}")
     if is_name or len(revision) == digits:
         clone.run("fetch", "--progress", "--depth=1", "--", url, revision)
         revision = "FETCH_HEAD"
@@ -166,4 +175,3 @@ def check_out(source: str, url: str, revision: str, folder: Path) -> None:
         if git(folder, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}").returncode:
             raise missing
     clone.run("checkout", "--progress", "--force", "--detach", revision)
-    clone.run("clean", "--quiet", "-ffdx")

@@ -28,7 +28,6 @@ _STREAMING_RETRIES = 3
 
 
 class Stream(NamedTuple):
-    commit: str
     records: Iterator[Record]
     # Why its splits cannot be trusted, if they cannot.
     doubt: str
@@ -95,18 +94,26 @@ def _doubt(source: re.Match[str], splits: dict[str, str]) -> str:
     )
 
 
-def stream(source: re.Match[str], settings: DataSettings) -> Stream:
-    """The commit that the revision stands for, and that commit's rows."""
+def commit_of(source: re.Match[str]) -> str:
+    """The commit that the revision stands for."""
+    configure_client()
+    import huggingface_hub
+
+    try:
+        return str(huggingface_hub.dataset_info(source["name"], revision=source["revision"]).sha)
+    except Exception as error:
+        raise _failure(error, source) from None
+
+
+def stream(source: re.Match[str], commit: str, settings: DataSettings) -> Stream:
     configure_client()
     import datasets
-    import huggingface_hub
 
     datasets.config.STREAMING_OPEN_MAX_RETRIES = _STREAMING_RETRIES
     datasets.config.STREAMING_READ_MAX_RETRIES = _STREAMING_RETRIES
     name = source["name"]
     folder = source["folder"] or None
     try:
-        commit = str(huggingface_hub.dataset_info(name, revision=source["revision"]).sha)
         parts = datasets.load_dataset(name, source["config"], data_dir=folder, revision=commit, streaming=True)
     except Exception as error:  # The hub, its client and each file format have their own errors.
         raise _failure(error, source) from None
@@ -124,4 +131,4 @@ def stream(source: re.Match[str], settings: DataSettings) -> Stream:
         except Exception as error:
             raise _failure(error, source) from None
 
-    return Stream(commit, records(), _doubt(source, splits))
+    return Stream(records(), _doubt(source, splits))

@@ -1,6 +1,7 @@
 """Our own Parquet files. Each page has a checksum, so that damage gives an error and never other rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +34,27 @@ def from_parquet(content: bytes) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(use_threads=False)
 
 
-def read_table(path: Path, fix: str, columns: Sequence[str] | None = None) -> pa.Table:
-    """`fix` tells the user what to do if the file is damaged."""
+@contextmanager
+def _opened(path: Path, fix: str, **options: Any) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(columns)
+        with pq.ParquetFile(path, page_checksum_verification=True, **options) as file:
+            yield file
     except PermissionError:
         raise
     except DAMAGE as error:
         raise SheError(f"{path} is missing or damaged. {fix}") from error
+
+
+def read_table(path: Path, fix: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """`fix` tells the user what to do if the file is damaged."""
+    with _opened(path, fix) as file:
+        return file.read(columns)
+
+
+def read_batches(path: Path, fix: str) -> Iterator[pa.RecordBatch]:
+    """The same for a file that may not fit in memory."""
+    with _opened(path, fix, pre_buffer=False) as file:
+        yield from file.iter_batches()
 
 
 def count_rows(path: Path) -> int | None:

@@ -56,7 +56,7 @@ def test_a_released_command_line_parses(line):
         ("run https://example.invalid//a.zip 'b/*/' none", ("https://example.invalid//a.zip", "b/*/", "none"), {}),
         ("run --exclude '[1]' --exclude 'a b' c", ("c",), {"corpus": CorpusOptions(exclude=["[1]", "a b"])}),
         ("run --exclude-corpus s3://a/b", (), {"corpus": CorpusOptions(exclude_corpus=["s3://a/b"])}),
-        ("preprocess --out c s3://a b", (["s3://a", "b"],), {"out": Path("c")}),
+        ("preprocess --out s3://c s3://a b", (["s3://a", "b"],), {"out": "s3://c"}),
         ("describe -", ("-",), {}),
         ("describe -- --help", ("--help",), {}),
         ("evaluate --split valid champion", ("champion",), {"split": "valid"}),

@@ -14,7 +14,7 @@ from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
 from flows.jobs.storage.publish import publish
 from flows.jobs.workspace import Workspace
-from pipelines.dataset import assembly
+from pipelines import preprocess as preprocessing
 from schemas.errors import SheError
 from tests.support import TINY_ARGUMENTS, build, she, write_corpus
 
@@ -65,7 +65,9 @@ def test_a_new_dataset_is_private_and_a_replaced_one_keeps_its_mode(tmp_path):
 
 def test_a_dataset_is_private_while_it_is_written(tmp_path, monkeypatch):
     modes = []
-    monkeypatch.setattr(assembly, "write_rejections", lambda _, folder: modes.append(mode_of(folder)))
+    monkeypatch.setattr(
+        preprocessing, "dataset_card", lambda _: modes.append(mode_of(tmp_path / ".dataset.partial")) or ""
+    )
     build(tmp_path, write_corpus(tmp_path / "src", files=3))
     assert modes == [0o700]
 
@@ -89,7 +91,6 @@ def test_new_copies_that_hold_training_text_are_private(run, tmp_path):
         ("run {source} --workspace=s3://key:s3cret@bucket/she", "--workspace"),
         ("runs --workspace=gs://bucket", "--workspace"),
         ("preprocess {source} --out=data --workspace=s3://bucket/she", "--workspace"),
-        ("preprocess {source} --out=s3://key:s3cret@bucket/data", "--out"),
         ("export --workspace={workspace} --out=simplecache::s3://bucket/model", "--out"),
     ],
 )

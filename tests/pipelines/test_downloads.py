@@ -77,7 +77,7 @@ def test_a_bucket_is_read_as_a_disk_is(tmp_path, pattern):
     fsspec.filesystem("memory").put(str(disk), bucket, recursive=True)
     remote, local = (corpus_of(tmp_path, f"{root}/{pattern}").units for root in (f"memory:/{bucket}", disk))
     assert len(local) >= 2
-    assert [(unit.repo, unit.path, unit.key) for unit in remote] == [(unit.repo, unit.path, unit.key) for unit in local]
+    assert remote == local
 
 
 class Exact(http.server.BaseHTTPRequestHandler):

@@ -19,14 +19,14 @@ from pipelines.languages.catalogue import LANGUAGES, language_named
 from pipelines.parsing.rows import read_source, read_table_row, to_arrow
 from pipelines.parsing.secrets import redact
 from pipelines.parsing.summaries import first_sentence, summary_of
+from pipelines.record import Record
 from pipelines.rejection import Rejected
-from pipelines.sources.contents import contents_of
 from schemas.errors import SheError
 from schemas.presets import preset, settings_of
-from schemas.settings import DataSettings
 from schemas.settings_file import read_config, to_toml
 from schemas.words import reference_of
 from tests.pipelines.fuzzing import fuzz, mutated
+from tests.pipelines.reading import corpus_of
 from tests.pipelines.test_languages import SAMPLES
 from tests.pipelines.test_writing import FILES, HOSTILE, annotate, bare
 from tests.support import MISSING_LANGUAGES, python_function, write_files
@@ -97,13 +97,11 @@ def test_the_readers(tmp_path):
         shutil.rmtree(tmp_path / "case", ignore_errors=True)
         source = write_files(tmp_path / "case/source", files)
         try:
-            contents = contents_of(
-                [str(source / name if len(files) == 1 else source)], tmp_path / "case/a/b", DataSettings()
-            )
-            records = [record for each in contents for table in each.tables.values() for record in table]
+            units = corpus_of(tmp_path / "case", source / name if len(files) == 1 else source).units
         finally:
-            assert all("unpacked-" in str(file) for file in tmp_path.rglob("*.py") if source not in file.parents)
-        return any([stored(read_table_row, record) for record in records]) or any(each.files for each in contents)  # noqa: C419
+            assert all(source in file.parents for file in tmp_path.rglob("*.py"))
+        records = [Record._make(row) for unit in units if unit.rows for row in json.loads(unit.content)]
+        return any([stored(read_table_row, record) for record in records]) or not all(unit.rows for unit in units)  # noqa: C419
 
     def code(draw):
         language, sample = draw.choice(CODE)

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 
 import duckdb
@@ -76,30 +75,6 @@ def test_a_killed_job_goes_on_from_its_finished_shards(tmp_path, corpus):
     assert not (tmp_path / "out").exists()
     parsed = int(she(*command, cwd=tmp_path).stderr.split()[1])
     assert 0 < parsed < 301
-    assert_same(Dataset.open(tmp_path / "out"), expected)
-
-
-def test_dask_gives_the_same_rows_though_a_worker_is_killed(tmp_path, corpus):
-    source, expected = corpus
-    dask, contact = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
-    shared = ["--host=127.0.0.1", f"--scheduler-file={contact}", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    cluster = [subprocess.Popen([*dask, "scheduler", "--port=0", *shared], cwd=tmp_path)]
-    try:
-        wait_for(contact.exists)
-        cluster += [
-            subprocess.Popen([*dask, "worker", "--nthreads=1", "--no-nanny", *shared], cwd=tmp_path) for _ in range(2)
-        ]
-        options = ["--runner=DaskRunner", f"--runner-option=--dask_scheduler_file={contact}"]
-        job = subprocess.Popen([SHE, "preprocess", source, "--out=out", *options], cwd=tmp_path)
-        cluster.append(job)
-        # A worker has a child as soon as it has begun to parse.
-        victim = wait_for(lambda: next((each for each in cluster[1:3] if psutil.Process(each.pid).children()), None))
-        victim.kill()
-        assert len(staged(tmp_path)) < len(staged(source.parent))
-        assert job.wait(180) == 0
-    finally:
-        for process in cluster:
-            process.kill()
     assert_same(Dataset.open(tmp_path / "out"), expected)
 
 

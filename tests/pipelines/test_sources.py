@@ -212,12 +212,12 @@ def test_a_glob_honours_exclude_and_passes_over_stray_tables(tmp_path):
     assert counts == {"read": 16, "kept": 15, "rejected": {"excluded": 1}}
 
 
-def test_an_archive_that_changes_leaves_no_old_copy(tmp_path):
+def test_an_archive_that_changes_leaves_no_copy(tmp_path):
     for files in (3, 4):
         with tarfile.open(tmp_path / "code.tar", "w") as archive:
             archive.add(write_corpus(tmp_path / "source", files), "source")
         assert build(tmp_path, tmp_path / "code.tar").manifest["counts"]["kept"] == 5 * files
-    assert len(list((tmp_path / "workspace").rglob("module_0.py"))) == 1
+    assert not list((tmp_path / "workspace").rglob("module_0.py"))
 
 
 def test_an_fsspec_folder(tmp_path, plain):

@@ -1,5 +1,6 @@
 """Published splits and columns are understood or refused."""
 
+import json
 import shutil
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from pipelines.sources.corpora import cuts
 from schemas.errors import SheError
 from tests.pipelines.reading import corpus_of, json_lines, pair, records_of
 from tests.support import build, python_function, rows_of, write_corpus, write_files
@@ -162,11 +164,31 @@ def test_an_empty_part_of_a_corpus_is_named(tmp_path, caplog):
 def test_an_unknown_summary_column_names_its_option(tmp_path, language, code):
     write_files(tmp_path, {"a.jsonl": json_lines({"code": code, "gist": "Gives it back.", "language": language})})
     with pytest.raises(SheError, match="a.jsonl has no summary column .* --summary-column"):
-        corpus_of(tmp_path, tmp_path / "a.jsonl")
+        build(tmp_path, tmp_path / "a.jsonl")
     assert records_of(tmp_path, tmp_path / "a.jsonl", summary_column="gist")[0].comment == "Gives it back."
 
 
 def test_one_late_comment_shows_that_rows_are_files(tmp_path):
-    codes = [f"def f(x):\n    return {n}" for n in range(150)] + [python_function(0)]
+    codes = [f"def f(x):\n    return {n}" for n in range(150)] + [python_function(n) for n in range(3)]
     write_files(tmp_path, {"a.jsonl": json_lines(*({"code": code} for code in codes))})
-    assert len(records_of(tmp_path, tmp_path / "a.jsonl", language="python")) == 151
+    assert build(tmp_path, tmp_path / "a.jsonl", language="python").manifest["counts"]["read"] == 153
+
+
+@pytest.mark.parametrize("size", [7, 100, 333])
+def test_a_table_gives_the_same_rows_however_it_is_cut(tmp_path, monkeypatch, size):
+    rows = [pair(n, path=f"größe{n}.py") for n in range(5)]
+    # Only the last row has a repository, and only a mark at the very start of the file is no part of its line.
+    lines = [json.dumps(row, ensure_ascii=False) for row in (*rows, pair(5, repo="a/b"))]
+    text = "\ufeff{}\r\n\n{}\r{}\n\ufeff{}\n{{\n{}\n{}".format(*lines)
+    data = write_files(tmp_path / "data", {"a.jsonl": text})
+    pq.write_table(pa.Table.from_pylist(rows), data / "b.parquet", row_group_size=2)
+    whole = records_of(tmp_path, data)
+    monkeypatch.setattr(cuts, "CUT_BYTES", size)
+    assert len(corpus_of(tmp_path, data).units) > 3
+    assert records_of(tmp_path, data) == whole
+
+
+def test_the_lines_of_a_cut_table_count_from_its_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(cuts, "CUT_BYTES", 300)
+    table = write_files(tmp_path, {"a.jsonl": json_lines(*map(pair, range(12)))}) / "a.jsonl"
+    assert {row["name"]: row["line"] for row in rows_of(build(tmp_path, table))} == {f"f{n}": n + 1 for n in range(12)}

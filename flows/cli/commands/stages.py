@@ -29,7 +29,8 @@ def preprocess(
     sources: list[Location],
     /,
     *,
-    out: Folder,
+    out: Annotated[Location, Parameter(metavar="DIR")],
+    stage: Annotated[Location | None, Parameter(metavar="DIR")] = None,
     place: WorkspaceOptions = WorkspaceOptions(),
     settings: SettingsOptions = SettingsOptions(),
     corpus: CorpusOptions = CorpusOptions(),
@@ -43,12 +44,13 @@ def preprocess(
 
     Args:
         sources: Folders, archives, tables, globs or URLs.
-        out: A new or empty folder, or a dataset to replace.
+        out: A new or empty folder or URL, or a dataset to replace.
+        stage: A folder or URL for the parse cache. Workers that share no disk need a URL.
     """
     request = checked_request(sources, place, settings, corpus, runner)
     from flows.jobs.preprocess import preprocess
 
-    dataset = preprocess(request, out)
+    dataset = preprocess(request, str(out), stage)
     print_result(output, dataset.manifest, dataset.path)
 
 

@@ -4,16 +4,20 @@
 `recorded_split` that the ledger demands. `given` has those whose split is published, and `ours` those that we split.
 """
 
+from collections.abc import Iterator
+from contextlib import closing
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipelines.dataset.database import Database
+from pipelines.dataset.database import Database, folder_of, memory_handed_back
+from pipelines.dataset.splitting.sketch_files import SketchFile, copies_in, groups_in
 from pipelines.languages.catalogue import LANGUAGES
-from pipelines.parsing.sketches import Sketches, copy_groups, has_copy
 from pipelines.rejection import Reason
 from schemas.dataset import SPLITS
 
+_ROWS_AT_ONCE = 100_000
 # Unrelated projects have folders and files of these names.
 _GENERIC_NAME = "|".join(
     [
@@ -51,45 +55,67 @@ class _Functions:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        query = "select seq, near_key, sketch from entries where reason is null and not excluded order by id, seq"
-        table = database.sql(query).to_arrow_table()
-        self.seq = table["seq"].to_numpy()
-        self.near_keys = table["near_key"].to_numpy()
-        self.sketches = Sketches.of(table["sketch"])
+        database.execute("""
+            create table ordered as
+                select seq, near_key, row_number() over (order by id, seq) - 1 as number from functions
+        """)
+        self.sketches = self._sketches("entries where reason is null and not excluded order by id, seq")
+
+    def _batches(self, query: str) -> Iterator[pa.RecordBatch]:
+        yield from self._database.sql(query).to_arrow_reader(_ROWS_AT_ONCE)
+
+    def _sketches(self, rows: str) -> SketchFile:
+        columns = (batch["sketch"] for batch in self._batches(f"select sketch from {rows}"))
+        return SketchFile(columns, folder_of(self._database))
+
+    def groups(self) -> NDArray[np.int32]:
+        groups = np.zeros(len(self.sketches), np.int32)
+        for batch in self._batches("select number, dense_rank() over (order by near_key) - 1 as rank from ordered"):
+            groups[batch["number"].to_numpy()] = batch["rank"].to_numpy()
+        with memory_handed_back(self._database, len(groups)):
+            return groups_in(self.sketches, groups)
 
     def copies_of(self, query: str) -> NDArray[np.bool_]:
         """Which functions copy one of those whose `key` and `sketch` the query selects."""
-        others = self._database.sql(f"select distinct key, sketch from ({query}) order by all").to_arrow_table()
-        found = np.isin(self.near_keys, others["key"].to_numpy())
-        if others.num_rows:
-            found |= has_copy(self.sketches, Sketches.of(others["sketch"].drop_null()))
-        return found
+        found = np.zeros(len(self.sketches), bool)
+        if not self._database.sql(f"from ({query}) limit 1").fetchall():
+            return found
+        for batch in self._batches(f"select number from ordered where near_key in (select key from ({query}))"):
+            found[batch["number"].to_numpy()] = True
+        distinct = f"(select distinct key, sketch from ({query}) where sketch is not null)"
+        others = self._sketches(f"{distinct} order by key, sketch")
+        with closing(others), memory_handed_back(self._database, len(found) + len(others)):
+            return copies_in(self.sketches, others, found)
 
-    def recorded_splits(self) -> pa.Array:
-        """The earliest split in which the ledger has each function or a copy of it, or null."""
-        order = np.full(len(self.seq), -1)
-        for number, split in reversed(list(enumerate(SPLITS))):
+    def recorded_splits(self) -> NDArray[np.int8]:
+        """The earliest split in which the ledger has each function or a copy of it, counted from 1, or else 0."""
+        order = np.zeros(len(self.sketches), np.int8)
+        for number, split in reversed(list(enumerate(SPLITS, 1))):
             order[self.copies_of(f"from ledger where kind = 'function' and split = '{split}'")] = number
-        return pa.array(SPLITS).take(pa.array(order, mask=order < 0))
+        return order
 
 
 def find_copies(database: Database) -> None:
     """Needs the relations `entries` and `ledger`."""
     _define_parsed(database)
     functions = _Functions(database)
-    copies = {
-        "seq": functions.seq,
-        "copy_group": copy_groups(functions.sketches, functions.near_keys),
-        "recorded_split": functions.recorded_splits(),
-        "copies_excluded": functions.copies_of(
-            "select near_key as key, sketch from entries where excluded and reason is null"
-        ),
-    }
+    with closing(functions.sketches):
+        copies = {
+            "copy_group": functions.groups(),
+            "recorded": functions.recorded_splits(),
+            "copies_excluded": functions.copies_of(
+                "select near_key as key, sketch from entries where excluded and reason is null"
+            ),
+            "number": np.arange(len(functions.sketches), dtype=np.int32),
+        }
     database.register("copies", pa.table(copies))
-    database.execute("""
+    database.execute(f"""
         create table parsed as
-            select *, in_excluded_repository or copies_excluded as is_excluded from functions join copies using (seq);
+            select functions.*, copy_group, {list(SPLITS)}[recorded] as recorded_split,
+                in_excluded_repository or copies_excluded as is_excluded
+            from functions join ordered using (seq) join copies using (number);
         drop table functions;
+        drop table ordered;
         create view given as from parsed where published <> '' and not is_excluded;
         create view ours as
             from parsed where published = '' and not is_excluded and copy_group not in (select copy_group from given);

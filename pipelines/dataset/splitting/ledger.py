@@ -6,11 +6,12 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from pipelines.parsing.duplicate_keys import KEY_VERSION, KEY_VERSION_NOTE, key_version_of
 from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, atomic_file, read_record, remove_leftovers, write_record
-from schemas.io.parquet import WRITING, read_table
+from schemas.io.parquet import WRITING, read_batches, read_table
 
 # `kind` is function, repository or file. A function's `key` is its near key, and `id` and `place` tell which copy was
 # kept. Pages of key version 1 have no sketches.
@@ -54,18 +55,28 @@ class Ledger:
                 raise SheError(f"{page} is missing. {_FIX}")
         return pages
 
+    def digest(self) -> str:
+        """Of all its pages."""
+        content = xxhash.xxh3_128()
+        for page in self.pages():
+            with page.open("rb") as file:
+                while block := file.read(1 << 20):
+                    content.update(block)
+        return content.hexdigest()
+
     def has_older_keys(self) -> bool:
         """Whether its functions have yet to be recorded under today's keys."""
         pages = self.pages()
-        return bool(pages) and key_version_of(read_table(pages[-1], _FIX, ["kind"]), pages[-1]) < KEY_VERSION
+        return bool(pages) and key_version_of(read_table(pages[-1], _FIX, []), pages[-1]) < KEY_VERSION
 
     def load(self, database: duckdb.DuckDBPyConnection) -> None:
         """Defines the table `ledger`. Older keys stay in force, since most functions keep theirs."""
         database.from_arrow(ENTRY.empty_table()).create("ledger")
         for page in self.pages():
-            database.register("page", read_table(page, _FIX))
-            database.execute("insert into ledger by name from page")
-            database.unregister("page")
+            for entries in read_batches(page, _FIX):
+                database.register("page", pa.Table.from_batches([entries]))
+                database.execute("insert into ledger by name from page")
+                database.unregister("page")
 
     def append(self, entries: pa.RecordBatchReader) -> None:
         """Adds a page, unless there is nothing to record."""

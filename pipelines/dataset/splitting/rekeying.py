@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pipelines.dataset import staging
+from pipelines.dataset.batches import parse_new_units
 from pipelines.dataset.database import load_entries, open_database
+from pipelines.dataset.job import Job, Runner
+from pipelines.dataset.reading.inventory import Inventory
+from pipelines.dataset.reading.listings import ListingWriter, announce_staged, required_listings
 from pipelines.dataset.splitting.ledger import Ledger
-from pipelines.dataset.staging import Runner
-from pipelines.dataset.work_items import Corpus, add_units
+from pipelines.dataset.stage import Stage
+from pipelines.dataset.work_items import table_units
 from pipelines.record import Record
-from pipelines.sources.contents import Contents
 from schemas.dataset import SPLITS, Dataset
 from schemas.errors import SheError
 from schemas.io.parquet import read_table
@@ -39,19 +42,22 @@ def _records(datasets: Sequence[Path], series_name: str) -> Iterator[Record]:
             log.warning("The dataset %s is damaged, so the ledger knows its functions by their old keys only.", path)
 
 
-def record_under_new_keys(ledger: Ledger, datasets: Sequence[Path], scratch: Path, runner: Runner) -> None:
+def record_under_new_keys(ledger: Ledger, datasets: Sequence[Path], job: Job, scratch: Path, runner: Runner) -> None:
     """Appends a page with the functions of these datasets, each in the split that it had."""
     log.info("Bringing the ledger's keys up to date, from %s stored datasets.", len(datasets))
-    stored = Contents(
-        {"source": "datasets", "layout": "table", "revision": None},
-        tables={"datasets": _records(datasets, ledger.series.name)},
-    )
-    corpus = Corpus()
-    add_units(corpus, [stored], scratch, set())
-    stage = scratch / "earlier"
-    runner.for_each(staging.stage_batch, staging.batches_of(corpus.units, stage, runner.workers), "parsing")
+    job = replace(job, stage=job.folder / "earlier", folder=job.folder / "earlier" / "job")
+    stage = Stage(job.stage, scratch / "earlier")
+    announce_staged(job, stage.units())
+    writer = ListingWriter(job)
+    for unit in table_units("datasets", _records(datasets, ledger.series.name)):
+        writer.add_unit(unit)
+    writer.write("datasets", None)
     with open_database(scratch / "earlier.duckdb", runner.workers) as database:
-        load_entries(database, corpus, sorted(stage.glob("*.keys")))
+        inventory = Inventory(database)
+        inventory.add_rows("datasets", next(required_listings(job, ["datasets"])), table=0, excluded=False)
+        inventory.finish()
+        parse_new_units(database, stage, job, runner)
+        load_entries(database, stage.key_files())
         entries = database.sql("""
             select 'function' as kind, near_key as key, published as split, id, file_key as place, sketch
             from entries where reason is null

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pipelines.dataset.database import Database
 from pipelines.dataset.splitting.allocation import (
     HELD_OUT,
+    MAX_HELD_OUT_ROWS,
     Parts,
     Sizes,
     allocate_files,
@@ -23,6 +24,8 @@ from schemas.dataset import SPLITS
 from schemas.errors import SheError
 
 _PART_KEYS = {"repository": "repo_key", "file": "file_key"}
+# More than both held-out splits can take, with their slack, by language and then as a whole.
+_MOST_CHOSEN_ROWS = 5 * MAX_HELD_OUT_ROWS
 
 
 def _group(database: Database, kind: str) -> None:
@@ -73,7 +76,12 @@ def _split_sizes(database: Database) -> dict[str | None, Sizes]:
 
 
 def _open_parts(database: Database) -> Parts:
-    parts = database.sql("from parts where split is null and size > 0 order by part").to_arrow_table()
+    # Parts of one language and size are chosen in order, so those far down that order are never reached.
+    parts = database.sql(f"""
+        from parts where split is null and size > 0
+        qualify (row_number() over (partition by language, size order by part) - 1) * size <= {_MOST_CHOSEN_ROWS}
+        order by part
+    """).to_arrow_table()
     languages = parts["language"].combine_chunks().dictionary_encode()
     names = np.array(languages.dictionary.to_pylist(), object)
     return Parts(parts["part"].to_numpy(), parts["size"].to_numpy(), names[languages.indices.to_numpy()])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pipelines.parsing.duplicate_keys import key_of
 from pipelines.record import Record
 from pipelines.rejection import Reason
+from pipelines.sources.corpora.data_files import DataFile
 from pipelines.sources.corpora.split_names import split_in
 from pipelines.sources.corpora.tables import open_text
 from schemas.errors import SheError
@@ -27,7 +28,7 @@ _ESCAPED_INDENT = re.compile(r"( *DCSP)* *")
 def _lines(path: Path) -> Iterator[str]:
     try:
         # Some published descriptions hold bytes that are not UTF-8.
-        with open_text(path, errors="replace") as file:
+        with open_text(DataFile.on_disk(path), errors="replace") as file:
             yield from (line.rstrip("\r\n") for line in file)
     except (OSError, EOFError, zlib.error) as error:
         raise SheError(f"Cannot read {path}: {error}") from error
@@ -144,6 +145,7 @@ DOCSTRING_CORPUS = Layout(
 NEURALCODESUM_JAVA = Layout("neuralcodesum-java", r"code\.original", read_neuralcodesum_java)
 NEURALCODESUM_PYTHON = Layout("neuralcodesum-python", NEURALCODESUM_JAVA.pattern, None)
 _LAYOUTS = (Layout("tl-codesum", r".*\.token\.code", read_tl_codesum), DOCSTRING_CORPUS, NEURALCODESUM_JAVA)
+READERS = {layout.name: layout.read for layout in _LAYOUTS if layout.read}
 
 
 def recognise(files: list[Path]) -> dict[Layout, list[Path]]:

@@ -8,8 +8,8 @@ import json
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -19,6 +19,8 @@ from pipelines.languages.catalogue import find_language, language_of_file
 from pipelines.parsing.duplicate_keys import key_of
 from pipelines.record import Record
 from pipelines.rejection import Reason
+from pipelines.sources.corpora.cuts import Cut, is_json_list, lines_in
+from pipelines.sources.corpora.data_files import DataFile
 from pipelines.sources.corpora.expansion import BoundedGzip
 from pipelines.sources.corpora.split_names import split_of_cell
 from schemas.errors import SheError
@@ -49,9 +51,11 @@ _DRIVE_OR_ROOT = re.compile(r"^([A-Za-z]:)?[/\\]+")
 Row = Mapping[str, Any] | None
 
 
-def open_text(path: Path, errors: str = "strict", newline: str = "\n") -> IO[str]:
-    content = BoundedGzip(path) if path.suffix.lower() == ".gz" else path.open("rb")
-    return io.TextIOWrapper(content, "utf-8-sig", errors, newline)
+@contextmanager
+def open_text(file: DataFile, errors: str = "strict", newline: str = "\n") -> Iterator[IO[str]]:
+    with file.stored.open() as stored:
+        content = BoundedGzip(file, stored) if file.suffix == ".gz" else stored
+        yield io.TextIOWrapper(content, "utf-8-sig", errors, newline)
 
 
 @lru_cache(maxsize=1000)
@@ -60,20 +64,26 @@ def _plain(column: object) -> str:
     return re.sub(r"[\s-]+", "_", str(column).strip().lower())
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
-    with open_text(path, newline="") as lines:
-        is_list = lines.read(100).lstrip().startswith("[")
+def _json_line(line: str) -> Row:
+    try:
+        # Lines that were cut from a list keep its commas.
+        row = json.loads(line.rstrip().removesuffix(","))
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def _json_rows(file: DataFile, cut: Cut | None) -> Iterator[Row]:
+    if cut:
+        yield from map(_json_line, filter(str.strip, lines_in(file, cut)))
+        return
+    with open_text(file, newline="") as lines:
+        is_list = is_json_list(lines.read(100))
         lines.seek(0)
         if is_list:
             yield from (row if isinstance(row, dict) else None for row in json.load(lines))
-            return
-        for line in filter(str.strip, lines):
-            try:
-                # Lines that were cut from a list keep its commas.
-                row = json.loads(line.rstrip().removesuffix(","))
-            except (ValueError, RecursionError):
-                row = None
-            yield row if isinstance(row, dict) else None
+        else:
+            yield from map(_json_line, filter(str.strip, lines))
 
 
 def _csv_row(header: list[str], cells: list[str]) -> Row:
@@ -82,52 +92,56 @@ def _csv_row(header: list[str], cells: list[str]) -> Row:
     return dict(itertools.zip_longest(header, cells[: len(header)]))
 
 
-def _csv_rows(path: Path, code_columns: Iterable[str]) -> Iterator[Row]:
+def _csv_rows(file: DataFile, code_columns: Iterable[str]) -> Iterator[Row]:
     """The header is the first line that names the code column under one of the usual separators."""
     csv.field_size_limit(2**31 - 1)
-    with open_text(path, newline="") as file:
-        for line in itertools.islice(file, _TITLE_LINES):
+    with open_text(file, newline="") as lines:
+        for line in itertools.islice(lines, _TITLE_LINES):
             headers = {separator: next(csv.reader([line], delimiter=separator), []) for separator in ",;\t|"}
             separator, header = max(headers.items(), key=lambda option: len(option[1]))
             if set(map(_plain, header)) & set(code_columns):
                 break
         else:
-            raise SheError(f"{path.name} has no header with a column of code. Name it with --code-column.")
-        for cells in csv.reader(file, delimiter=separator):
+            raise SheError(f"{file.name} has no header with a column of code. Name it with --code-column.")
+        for cells in csv.reader(lines, delimiter=separator):
             if any(map(str.strip, cells)):
                 yield _csv_row(header, cells)
 
 
-def _parquet_rows(path: Path) -> Iterator[Row]:
-    with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(1000):
+def _parquet_rows(file: DataFile, cut: Cut | None) -> Iterator[Row]:
+    # With a buffer, a large row group is read a little at a time.
+    with file.stored.open(1 << 16) as content, pq.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False) as table:
+        for batch in table.iter_batches(1000, range(*cut) if cut else None, use_threads=False):
             yield from batch.to_pylist()
 
 
-def _kind(path: Path) -> str:
-    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+def _kind(file: DataFile) -> str:
+    return file.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def table_rows(path: Path, settings: DataSettings) -> Iterator[Row]:
+def is_json(file: DataFile) -> bool:
+    return "json" in _kind(file)
+
+
+def table_rows(file: DataFile, settings: DataSettings, cut: Cut | None = None) -> Iterator[Row]:
     """Each row, or None for one that is malformed."""
-    kind = _kind(path)
     try:
-        if kind == "parquet":
-            yield from _parquet_rows(path)
-        elif kind.endswith("sv"):
-            yield from _csv_rows(path, _candidates("code", settings))
+        if is_json(file):
+            yield from _json_rows(file, cut)
+        elif _kind(file) == "parquet":
+            yield from _parquet_rows(file, cut)
         else:
-            yield from _json_rows(path)
+            yield from _csv_rows(file, _candidates("code", settings))
     except UnicodeError as error:
-        raise SheError(f"{path.name} is not UTF-8 ({error}). Save it as UTF-8.") from error
+        raise SheError(f"{file.name} is not UTF-8 ({error}). Save it as UTF-8.") from error
     except (OSError, EOFError, ValueError, RecursionError, csv.Error, zlib.error, pa.ArrowException) as error:
-        raise SheError(f"Cannot read the table {path.name}: {error}") from error
+        raise SheError(f"Cannot read the table {file.name}: {error}") from error
 
 
-def columns_of(path: Path, settings: DataSettings) -> list[str]:
+def columns_of(file: DataFile, settings: DataSettings, cut: Cut | None = None) -> list[str]:
     """Every column that any row has. Only in JSON can rows differ."""
-    rows = filter(None, table_rows(path, settings))
-    telling = rows if "json" in _kind(path) else itertools.islice(rows, 1)
+    rows = filter(None, table_rows(file, settings, cut))
+    telling = rows if is_json(file) else itertools.islice(rows, 1)
     return list(dict.fromkeys(itertools.chain.from_iterable(telling)))
 
 

@@ -1,8 +1,8 @@
 """From the decisions to a dataset's folder: the orders for its shards, its rejections, its counts and its digests."""
 
 import hashlib
-import json
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipelines.dataset.database import Database
-from pipelines.dataset.shards import SHARD_ROWS, ShardOrder
+from pipelines.dataset.job import Job
+from pipelines.dataset.output.shards import SHARD_ROWS, ShardOrder, Tally
 from pipelines.parsing.duplicate_keys import KEY_VERSION
+from pipelines.store import StoredPath, concurrently
 from schemas.dataset import SPLITS, Counts, SplitRecord
 from schemas.errors import SheError
 from schemas.graph import EDGE_TYPES, MAX_NODES, NODE_TYPES
 from schemas.io.code_digest import code_digest
 from schemas.io.files import digest
-from schemas.io.parquet import WRITING
+from schemas.io.parquet import WRITING, to_parquet
 
 _ROWS_AT_ONCE = 100_000
 _KEPT_IN_ORDER = "kept order by split_order(split), seq"
@@ -39,18 +41,22 @@ def count_rows(database: Database) -> Counts:
     return {"read": read, "kept": kept, "rejected": rejected}
 
 
-def order_shards(database: Database, plans: Path, stage: Path) -> list[ShardOrder]:
-    """An order for each shard, with a target inside the dataset."""
-    orders = []
-    for split in SPLITS:
-        columns = "shard, row, id, line, duplicate, holdout"
-        rows = database.sql(f"select {columns} from kept where split = '{split}' order by seq")
-        for number, plan in enumerate(rows.to_arrow_reader(SHARD_ROWS)):
-            order = ShardOrder(plans / f"{split}-{number}.arrow", stage, Path(split, f"part-{number:05}.parquet"))
-            with pa.ipc.new_file(str(order.plan), plan.schema) as writer:
-                writer.write_batch(plan)
-            orders.append(order)
-    return orders
+def order_shards(database: Database, job: Job, target: StoredPath) -> list[ShardOrder]:
+    """An order for each shard of a dataset in `target`. Their plans are left in the job's folder."""
+
+    def plans() -> Iterator[tuple[ShardOrder, pa.RecordBatch]]:
+        for split in SPLITS:
+            columns = "shard, row, id, line, duplicate, holdout"
+            rows = database.sql(f"select {columns} from kept where split = '{split}' order by seq")
+            for number, plan in enumerate(rows.to_arrow_reader(SHARD_ROWS)):
+                yield ShardOrder(split, f"part-{number:05}.parquet", target), plan
+
+    def place(planned: tuple[ShardOrder, pa.RecordBatch]) -> ShardOrder:
+        order, plan = planned
+        order.plan(job).write(to_parquet(pa.Table.from_batches([plan])), durable=False)
+        return order
+
+    return list(concurrently(place, plans()))
 
 
 def _digest_of(database: Database, columns: str, rows: str) -> str:
@@ -76,28 +82,26 @@ def remainder_digest(database: Database) -> str:
     return digest(rows, rejections)
 
 
-def write_rejections(database: Database, dataset: Path) -> None:
-    (dataset / "rejected").mkdir()
+def write_rejections(database: Database, file: Path) -> None:
     rows = database.sql(f"select * exclude (seq) from {_REJECTIONS_IN_ORDER}").to_arrow_reader(_ROWS_AT_ONCE)
-    with pq.ParquetWriter(dataset / "rejected" / "part-00000.parquet", rows.schema, **WRITING) as writer:
+    with pq.ParquetWriter(file, rows.schema, **WRITING) as writer:
         for batch in rows:
             writer.write_batch(batch)
 
 
-def describe_split(database: Database, split: str, orders: list[ShardOrder]) -> SplitRecord:
-    """Its entry in the manifest, from the tallies that the writers of its shards left."""
+def describe_split(database: Database, split: str, orders: list[ShardOrder], tallies: list[Tally]) -> SplitRecord:
+    """Its entry in the manifest, from what the writers of its shards have counted."""
     languages: Counter[str] = Counter()
     sizes = [np.zeros(0, np.int32)]
     edges = 0
     shards = {}
-    for order in orders:
-        if order.target.parent.name != split:
+    for order, tally in zip(orders, tallies, strict=True):
+        if order.split != split:
             continue
-        tally = json.loads(order.tally.read_bytes())
         languages.update(tally["languages"])
         edges += tally["edges"]
-        sizes.append(np.array(tally["node_counts"], np.int32))
-        shards[order.target.name] = len(sizes[-1])
+        sizes.append(np.repeat(np.array(tally["node_counts"], np.int32), tally["rows_with_count"]))
+        shards[order.name] = len(sizes[-1])
     nodes = np.concatenate(sizes)
     ((repositories, duplicates, holdout),) = database.execute(
         """select count(distinct repo_key), count(*) filter (duplicate), count(*) filter (holdout)
