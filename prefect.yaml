@@ -23,7 +23,7 @@ deployments:
       - cron: "0 2 * * *"
     parameters:
       sources: ["{{ $SHE_SOURCE }}"]
-      # Every worker must see this folder under the same path.
+      # An s3:// URL, or a folder that every worker sees under the same path.
       workspace: "{{ $SHE_WORKSPACE }}"
       preset: quick
       settings: {train.warm_start: true}

@@ -5,19 +5,20 @@ import flows.telemetry  # noqa: F401  # isort: skip
 import json
 import logging
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import Any, Literal, get_args
+from uuid import UUID
 
-from prefect import Flow
+from prefect import Flow, get_client
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.deployments import run_deployment
 from prefect.logging.handlers import APILogHandler
-from prefect.states import Completed
+from prefect.states import Completed, Crashed
 from pydantic import BaseModel
 
 from flows import tasks
@@ -28,7 +29,7 @@ from flows.jobs.stages import Preprocessed
 from flows.jobs.storage.publish import check_destination
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Run, Workspace
 from pipelines.beam.runner import LOCAL_RUNNER
-from schemas.errors import SheError
+from schemas.errors import SheError, TransientError
 from schemas.io.credentials import take_urls_from_parent, without_credentials
 from schemas.presets import DEFAULT_PRESET
 
@@ -38,6 +39,11 @@ log = logging.getLogger("she")
 StageName = Literal["preprocess", "train", "evaluate", "report"]
 STAGE_NAMES: tuple[StageName, ...] = get_args(StageName)
 _PREFECT_SECRETS = ("PREFECT_API_AUTH_STRING", "PREFECT_API_KEY")
+# How often a stage is started in all, if its workers keep dying.
+_STAGE_TRIES = 5
+_POLL_SECONDS = 1
+# A stage that runs for this long without its lock is dead.
+_SILENT_SECONDS = 60
 
 
 class Handover(BaseModel):
@@ -112,32 +118,68 @@ def _run_here(request: Request) -> Run:
     return evaluated
 
 
+def _stage_lock(request: Request) -> str:
+    """A stage on a work pool holds it, and so shows that it is alive."""
+    return f"stage-{request.name}"
+
+
+def _final_state(flow_run_id: UUID, request: Request) -> State[Any]:
+    """Waits for a stage. If its whole machine is lost, nobody tells the server, and only its lock shows that."""
+    workspace = Workspace(request.workspace)
+    alive_at = time.monotonic()
+    with get_client(sync_client=True) as client:
+        while True:
+            state = client.read_flow_run(flow_run_id).state
+            if state and state.is_final():
+                return state
+            with suppress(TransientError):
+                if not (state and state.is_running()) or workspace.is_locked(_stage_lock(request)):
+                    alive_at = time.monotonic()
+                elif time.monotonic() - alive_at > _SILENT_SECONDS:
+                    client.set_flow_run_state(flow_run_id, Crashed(message="Its worker is gone."), force=True)
+            time.sleep(_POLL_SECONDS)
+
+
+def _run_stage_on_its_pool(name: StageName, request: Request, before: Handover) -> Handover:
+    """A stage that was killed is started again, and whichever worker takes it goes on from what is stored."""
+    parameters = {"name": name, "request": asdict(request), "before": before.model_dump()}
+    for _ in range(_STAGE_TRIES):
+        flow_run: Any = run_deployment(f"{stage.name}/{name}", parameters=parameters, timeout=0)
+        state = _final_state(flow_run.id, request)
+        if not state.is_crashed():
+            break
+        log.warning("The stage %s has crashed: %s", name, state.message)
+    if not state.is_completed():
+        raise SheError(f"The stage {name} ended as {state.name}: {state.message}")
+    return Handover.model_validate_json(state.message or "")
+
+
 def _run_on_work_pools(request: Request) -> Run:
+    request = replace(request, name=request.series().name)
     handover = Handover()
     for name in STAGE_NAMES:
-        parameters = {"name": name, "request": asdict(request), "before": handover.model_dump()}
-        flow_run: Any = run_deployment(f"{stage.name}/{name}", parameters=parameters, poll_interval=1)
-        if not flow_run.state.is_completed():
-            raise SheError(f"The stage {name} ended as {flow_run.state.name}: {flow_run.state.message}")
-        handover = Handover.model_validate_json(flow_run.state.message)
+        handover = _run_stage_on_its_pool(name, request, handover)
     return Run(Workspace(request.workspace), handover.run_id)
 
 
 def _stage(name: StageName, request: Request, before: Handover) -> State[Any]:
     """One stage as a flow, for a work pool. Its final message is its hand-over, so the pools need no result store."""
     after = before
-    with _secrets_kept_from_children(), _log_kept_on_server():
+    workspace = Workspace(request.workspace)
+    workspace.create()
+    alive = workspace.lock(_stage_lock(request), "an earlier stage to end, or its lock to lapse")
+    with _secrets_kept_from_children(), _log_kept_on_server(), alive:
         match name:
             case "preprocess":
                 preprocessed = tasks.preprocess(request)
                 after = Handover(dataset=str(preprocessed.dataset_path), preprocess_seconds=preprocessed.seconds)
             case "train":
-                run = tasks.train(request, Preprocessed(Path(before.dataset), before.preprocess_seconds))
+                run = tasks.train(request, Preprocessed(before.dataset, before.preprocess_seconds))
                 after = Handover(run_id=run.id)
             case "evaluate":
-                tasks.evaluate(Run(Workspace(request.workspace), before.run_id))
+                tasks.evaluate(Run(workspace, before.run_id))
             case "report":
-                _report_and_publish(request, Run(Workspace(request.workspace), before.run_id))
+                _report_and_publish(request, Run(workspace, before.run_id))
     return Completed(message=after.model_dump_json())
 
 
@@ -176,6 +218,7 @@ def _run_alone_in_series(request: Request, on_work_pools: bool) -> Run:
     series = request.series().name
     with workspace.lock(f"flow-{series}", f"the current run of {series}"):
         run = _run_on_work_pools(request) if on_work_pools else _run_here(request)
+        run.results().fetch()
         create_artifacts(run)
     return run
 

@@ -62,6 +62,7 @@ File = Annotated[Path, Parameter(metavar="FILE")]
 Folder = Annotated[Path, Parameter(metavar="DIR")]
 # A shell completes it as a path, but it arrives as the text that was typed: `Path` would mangle a URL or a glob.
 Location = str | Path
+FolderOrUrl = Annotated[Location, Parameter(metavar="DIR")]
 
 ColumnName = Annotated[str, Parameter(metavar="NAME")]
 LanguageName = Annotated[str, Parameter(completer=completion.languages, metavar="NAME")]

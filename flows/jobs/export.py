@@ -6,14 +6,15 @@ from pathlib import Path
 
 from flows.jobs.scoring.seen import keys_of_run
 from flows.jobs.storage.model_folders import model_settings
+from flows.jobs.storage.outputs import names_in, replacing
 from flows.jobs.storage.seen_file import SHARED_SEEN, write_shared_keys
 from flows.jobs.storage.shipped import copy_contents
 from flows.jobs.train import calibrate, read_model
 from flows.jobs.workspace import Run
 from flows.reports.model_card import model_card
 from schemas.errors import SheError
-from schemas.io.files import atomic_folder, write_text
-from schemas.io.folders import local_folder
+from schemas.io.files import write_text
+from schemas.io.folders import folder_or_url
 from she_model.inference.profile import PROFILE, InferenceProfile
 from she_model.model import CONFIG, WEIGHTS, Model, model_class
 
@@ -23,10 +24,8 @@ CARD = "README.md"
 ATTRIBUTES = ".gitattributes"
 
 
-def _require_free(out: Path, family_files: tuple[str, ...]) -> None:
-    if not out.exists():
-        return
-    names = {entry.name for entry in out.iterdir()} if out.is_dir() else {out.name}
+def _require_free(out: Path | str, family_files: tuple[str, ...]) -> None:
+    names = names_in(out)
     ours = {CONFIG, WEIGHTS, PROFILE, SHARED_SEEN, CARD, ATTRIBUTES, *family_files}
     is_earlier_export = PROFILE in names and names <= ours
     if names and not is_earlier_export:
@@ -43,20 +42,20 @@ def _public_profile(run: Run, public_model: Model, whole: InferenceProfile) -> I
     return profile
 
 
-def export_shipped(shipped: Path, out: Path) -> Path:
+def export_shipped(shipped: Path, out: Path | str) -> Path | str:
     """Copies a shipped model, which is an export already."""
-    out = local_folder(out, "--out")
+    out = folder_or_url(out, "--out")
     _require_free(out, model_class(model_settings(shipped)).files)
-    with atomic_folder(out) as folder:
+    with replacing(out, first=PROFILE, marker=CONFIG) as folder:
         copy_contents(shipped, folder)
     return out
 
 
 def export(
-    run: Run, out: Path, with_training_text: bool = False, *, float16: bool = False, short_keys: bool = False
-) -> Path:
-    """`out` is a new or empty folder, or an earlier export. `float16` and `short_keys` make it smaller."""
-    out = local_folder(out, "--out")
+    run: Run, out: Path | str, with_training_text: bool = False, *, float16: bool = False, short_keys: bool = False
+) -> Path | str:
+    """`out` is a new or empty folder or URL, or an earlier export. `float16` and `short_keys` make it smaller."""
+    out = folder_or_url(out, "--out")
     model, profile = read_model(run)
     _require_free(out, model.files)
     metrics = run.metrics() if run.is_evaluated else None
@@ -67,7 +66,7 @@ def export(
         profile = _public_profile(run, public_model, profile)
         metrics = None  # They are the whole model's.
     # An export is made to be handed on, so only training text calls for privacy.
-    with atomic_folder(out, private=keeps_training_text) as folder:
+    with replacing(out, first=PROFILE, marker=CONFIG, private=keeps_training_text) as folder:
         model.save(folder, float16)
         profile.save(folder)
         keys = keys_of_run(run)

@@ -64,7 +64,7 @@ def _row(run: Run, champion_record: ChampionRecord) -> dict[str, Any]:
         "test_rows": splits["test"]["rows"],
         "steps": training["steps"],
         "train_seconds": training["seconds"],
-        "report": str(results.page_path) if results.has_report else None,
+        "report": str(run.workspace.address_of(results.page_path)) if results.has_report else None,
     }
     if results.has_scores:
         row |= _scores(run)

@@ -7,8 +7,10 @@ from flows.jobs.workspace import DEFAULT_WORKSPACE, Run
 from flows.reports.contents import Repeat
 
 
-def _shell_path(path: Path, folder: Path) -> str:
-    """The path for a shell in `folder`. It never spells out the home folder, since reports are shared."""
+def _shell_path(path: Path | str, folder: Path) -> str:
+    """The path or the URL for a shell in `folder`. It never spells out the home folder, since reports are shared."""
+    if isinstance(path, str):
+        return shlex.quote(path)
     home = Path.home().resolve()
     roots = [root for root in (folder, home) if path.is_relative_to(root)]
     if not roots:
@@ -28,15 +30,21 @@ def how_to_repeat(run: Run) -> Repeat:
     if parent and not parent.is_trained:
         return Repeat(f"It began from run {parent.id}, which was removed, so it cannot be repeated exactly.", "")
 
-    folder = run.workspace.path.parent
-    words = ["she train", _shell_path(run.dataset_path, folder)]
-    if run.workspace.path.name != DEFAULT_WORKSPACE:
-        words += ["--workspace", _shell_path(run.workspace.path, folder)]
-    words += ["--config", _shell_path(run.config_path, folder)]
+    workspace = run.workspace
+    folder = workspace.path.parent
+    words = ["she train", _shell_path(workspace.address_of(run.dataset_path), folder)]
+    if workspace.is_remote:
+        note = f"In a folder with a copy of {workspace.address_of(run.config_path)}"
+        words += ["--workspace", shlex.quote(workspace.location), "--config", run.config_path.name]
+    else:
+        note = "In the folder that holds the workspace"
+        if workspace.path.name != DEFAULT_WORKSPACE:
+            words += ["--workspace", _shell_path(workspace.path, folder)]
+        words += ["--config", _shell_path(run.config_path, folder)]
     words += ["--steps", str(run.training()["planned_steps"])]
     if run.parent_id:
         words += ["--from", run.parent_id]
     elif run.settings.train.warm_start:  # There was no champion then.
         words += ["--set", "train.warm_start=false"]
     words.append("--evaluate")
-    return Repeat("In the folder that holds the workspace, this trains on the same rows again:", " ".join(words))
+    return Repeat(f"{note}, this trains on the same rows again:", " ".join(words))

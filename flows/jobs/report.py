@@ -20,7 +20,6 @@ from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.graph import GRAPH_COLUMNS, Graph, graph_of_columns
 from schemas.io.files import digest, write_text
-from schemas.io.parquet import read_table
 from schemas.runs import Changes, Decision, Metrics
 from schemas.settings_file import to_toml
 
@@ -28,21 +27,20 @@ log = logging.getLogger("she")
 
 # A graph of about this size is easy to read.
 _DRAWN_NODES = 24
-_DAMAGED_SHARD_FIX = "Delete its dataset and preprocess it again."
 
 
 def _graph_to_draw(dataset: Dataset, split: str) -> Graph | None:
     """The first stored graph of those that are closest to `_DRAWN_NODES` in size."""
     closest_of_each_shard = []
-    for shard in dataset.shards(split):
-        node_counts = read_table(shard, _DAMAGED_SHARD_FIX, ["node_count"])["node_count"].to_numpy()
+    for shard in dataset.shard_addresses(split):
+        node_counts = dataset.read_shard(shard, ["node_count"])["node_count"].to_numpy()
         distances = np.abs(node_counts - _DRAWN_NODES)
         if distances.size:
             closest_of_each_shard.append((distances.min(), shard, int(distances.argmin())))
     if not closest_of_each_shard:
         return None
     _, shard, index = min(closest_of_each_shard)
-    (row,) = read_table(shard, _DAMAGED_SHARD_FIX, GRAPH_COLUMNS).slice(index, 1).to_pylist()
+    (row,) = dataset.read_shard(shard, GRAPH_COLUMNS).slice(index, 1).to_pylist()
     return graph_of_columns(row, dataset.manifest["node_types"], dataset.manifest["edge_types"])
 
 
@@ -84,6 +82,7 @@ def has_fresh_report(run: Run) -> bool:
     results = run.results()
     if not results.has_report:
         return False
+    results.fetch()
     decision = Series(run.workspace, run.series).record()["decisions"].get(run.id)
     return _report_key(run, run.metrics(), decision, results.changes()).encode() in results.page_path.read_bytes()
 

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from flows.jobs.storage.model_folders import is_location, public_location
 from flows.jobs.storage.series import Series, join_series
-from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
+from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace, require_series_name
 from pipelines.beam.runner import LOCAL_RUNNER, BeamRunner
 from pipelines.languages.catalogue import language_named
 from pipelines.sources.locations import identity, is_remote, resolved
@@ -44,8 +44,8 @@ def _public_sources(sources: list[str], workspace: Workspace) -> list[str]:
     if len(set(hidden)) < len(set(sources)):
         raise SheError("Two sources differ only in their credentials or query. Download one of them first.")
     public = list(dict.fromkeys(resolved(source) for source in hidden))
-    if any(f"{source}/".startswith(f"{workspace.path}/") for source in public):
-        raise SheError(f"The workspace {workspace.path} is never read as a source. Name another --workspace.")
+    if any(f"{source}/".startswith(f"{workspace.location}/") for source in public):
+        raise SheError(f"The workspace {workspace.location} is never read as a source. Name another --workspace.")
     return public
 
 
@@ -102,7 +102,7 @@ class Request:
         if data.language:
             language_named(data.language)
         if self.name is not None:
-            workspace.series_path(self.name)
+            require_series_name(self.name)
 
         sources = _public_sources(self.sources or [sysconfig.get_path("stdlib")], workspace)
         changes = flatten(self.settings)
@@ -113,7 +113,7 @@ class Request:
         if is_location(settings.train.start_from):
             changes["train.start_from"] = public_location(settings.train.start_from)
         publish = _public_destination(self.publish) if self.publish else None
-        request = replace(self, sources=sources, workspace=str(workspace.path), settings=changes, publish=publish)
+        request = replace(self, sources=sources, workspace=workspace.location, settings=changes, publish=publish)
         object.__setattr__(request, "_is_checked", True)
         return request
 

@@ -28,7 +28,7 @@ log = logging.getLogger("she")
 
 @dataclass(frozen=True)
 class Preprocessed:
-    dataset_path: Path
+    dataset_path: Path | str
     seconds: float
 
 

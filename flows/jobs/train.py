@@ -19,6 +19,7 @@ from she_model.inference.profile import PROFILE, InferenceProfile, measure_profi
 from she_model.metrics import meteor_jar
 from she_model.model import Model, load_model, load_parent
 from she_model.training import processes
+from she_model.training.checkpoint import after_each_checkpoint
 from she_model.training.fit import Resumable, fit
 
 log = logging.getLogger("she")
@@ -51,6 +52,7 @@ def _take_over(run: Run, twin: Run) -> None:
     log.info("Run %s has the same training, so its model is only calibrated again.", twin.id)
     profile = calibrate(run, load_model(twin.model_path))
     run.save_plan(twin.plan())
+    twin.fetch()
     shutil.copytree(twin.tensorboard_path, run.tensorboard_path, dirs_exist_ok=True)
     with run.saving_model(twin.training()) as folder:
         shutil.copytree(twin.model_path, folder, dirs_exist_ok=True)
@@ -65,7 +67,9 @@ def _fit(run: Run, dataset: Dataset) -> None:
         dataset,
         run.settings,
         choose_hardware(run.settings.hardware),
-        parent=load_parent(run.parent_model_path, run.settings.model) if run.parent_model_path else None,
+        parent=load_parent(run.workspace.fetch(run.parent_model_path), run.settings.model)
+        if run.parent_model_path
+        else None,
         resumable=Resumable(run.checkpoint_path, run.plan() if run.is_planned else None, run.save_plan),
         watch=partial(tensorboard_curves, run.tensorboard_path),
     )
@@ -84,11 +88,16 @@ def finish_training(run: Run, dataset: Dataset) -> None:
     is_first = processes.rank() == 0
     with run.lock() if is_first else nullcontext():
         if is_first and not run.is_trained:
+            run.workspace.remove(run.tensorboard_path)  # A killed job's curves are written afresh.
             twin = trained_twin(run.workspace.runs(run.series), run.record["train_key"])
             if twin:
                 _take_over(run, twin)
         if not processes.broadcast(run.is_trained):
-            _fit(run, dataset)
+            if not is_first:  # The first process has caught up by taking the lock.
+                run.workspace.refresh()
+                run.fetch()
+            with after_each_checkpoint(run.commit_checkpoint):
+                _fit(run, dataset)
 
 
 def train(

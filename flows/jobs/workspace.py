@@ -1,21 +1,21 @@
-"""The workspace: where series and runs live, and the locks that let several processes share it."""
+"""The workspace: where series and runs live."""
 
 import logging
 import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
-from filelock import FileLock
 
-from flows.jobs.storage.locks import is_held
+from flows.jobs.storage.place import Place
 from flows.jobs.storage.results import Results
 from flows.jobs.storage.shipped import copy_contents
+from pipelines.store import StoreUnavailable
 from schemas.dataset import Dataset
 from schemas.errors import SheError
 from schemas.io.files import (
@@ -27,7 +27,7 @@ from schemas.io.files import (
     write_record,
     write_text,
 )
-from schemas.io.folders import claim_folder, local_folder
+from schemas.io.folders import claim_folder
 from schemas.io.records import read_checked
 from schemas.runs import Decision, Metrics, Plan, RunRecord, TrainingRecord
 from schemas.settings import Settings
@@ -41,6 +41,11 @@ SERIES_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
 _RUN_RECORD = "run.json"
 _CONFIG = "config.toml"
 _TRAINING_RECORD = "training.json"
+
+
+def require_series_name(name: str) -> None:
+    if not SERIES_NAME.fullmatch(name):
+        raise SheError(f"{name!r} cannot name a series. Use letters, digits, dots, dashes and underscores.")
 
 
 @dataclass(frozen=True)
@@ -75,8 +80,13 @@ class Run:
         return self.path / "tensorboard"
 
     @property
-    def model_path(self) -> Path:
+    def _model_folder(self) -> Path:
         return self.path / "model"
+
+    @property
+    def model_path(self) -> Path:
+        """The folder, ready to be read."""
+        return self.workspace.fetch(self._model_folder)
 
     @property
     def promotion_path(self) -> Path:
@@ -92,6 +102,7 @@ class Run:
                 twin._copy_training_to(folder)
 
     def _copy_training_to(self, folder: Path) -> None:
+        self.fetch()
         shutil.copy(self.plan_path, folder)
         if self.is_trained:
             for source in (self.model_path, self.tensorboard_path):
@@ -100,9 +111,16 @@ class Run:
             for checkpoint in self._checkpoints():
                 shutil.copy(checkpoint, folder)
 
-    def lock(self) -> AbstractContextManager[None]:
+    def fetch(self) -> None:
+        """Makes all of its files readable on this machine."""
+        self.workspace.fetch(self.path)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
         """Held while the run is trained or scored."""
-        return self.workspace.lock(f"run-{self.id}", f"another job that is working on run {self.id}")
+        with self.workspace.lock(f"run-{self.id}", f"another job that is working on run {self.id}"):
+            self.fetch()
+            yield
 
     @property
     def is_locked(self) -> bool:
@@ -133,10 +151,10 @@ class Run:
 
     @property
     def parent_model_path(self) -> Path | None:
-        """The folder of the model that it began from."""
+        """The folder of the model that it began from. `workspace.fetch` makes it readable."""
         if "parent_model" in self.record:
             return self.workspace.parents_path / self.record["parent_model"]["id"]
-        return self.parent.model_path if self.parent else None
+        return self.parent._model_folder if self.parent else None
 
     @property
     def fine_tunes(self) -> bool:
@@ -144,15 +162,15 @@ class Run:
         return self.record.get("fine_tunes", False)
 
     @property
-    def dataset_path(self) -> Path:
-        return self.workspace.path / self.record["dataset_path"]
+    def dataset_path(self) -> Path | str:
+        """A string for a URL outside the workspace."""
+        stored = self.record["dataset_path"]
+        return stored if "://" in stored else self.workspace.path / stored
 
     def dataset(self) -> Dataset | None:
         """The dataset that it was trained on, unless that has been removed or replaced."""
-        if not self.dataset_path.exists():
-            return None
-        dataset = Dataset.open(self.dataset_path)
-        return dataset if dataset.manifest["digest"] == self.record["dataset"]["digest"] else None
+        dataset = Dataset.find(self.workspace.address_of(self.dataset_path))
+        return dataset if dataset and dataset.manifest["digest"] == self.record["dataset"]["digest"] else None
 
     def save_dataset_path(self, dataset_path: str) -> None:
         """Points the run at the same dataset in another place. The caller holds the workspace's lock `runs`."""
@@ -168,19 +186,33 @@ class Run:
 
     def save_plan(self, plan: Plan) -> None:
         write_record(self.plan_path, plan, only_writer=True)
+        self.workspace.commit(self.plan_path)
 
     def _checkpoints(self) -> list[Path]:
         return list(self.path.glob(f"{self.checkpoint_path.stem}*"))
 
+    def commit_checkpoint(self) -> None:
+        """Lets another machine go on from the checkpoint that was just written."""
+        if not self.workspace.is_remote:
+            return
+        for earlier in set(self._checkpoints()) - {
+            self.checkpoint_path
+        }:  # The bucket has it until the new one is whole.
+            earlier.unlink()
+        try:
+            self.workspace.commit(self.checkpoint_path)
+        except StoreUnavailable as error:
+            log.warning("Training goes on, but this checkpoint is not stored. %s", error)
+
     def discard_checkpoints(self) -> None:
         """Only for a run that has its model."""
         remove_leftovers(self.path, self.checkpoint_path.name)
-        for checkpoint in self._checkpoints():
-            checkpoint.unlink(missing_ok=True)
+        for checkpoint in {self.checkpoint_path, *self._checkpoints()}:
+            self.workspace.remove(checkpoint)
 
     @property
     def is_trained(self) -> bool:
-        return self.model_path.is_dir()
+        return self._model_folder.is_dir()
 
     def require_trained(self) -> None:
         if not self.is_trained:
@@ -188,23 +220,24 @@ class Run:
 
     def training(self) -> TrainingRecord:
         self.require_trained()
-        return read_checked(self.model_path / _TRAINING_RECORD, TrainingRecord)
+        return read_checked(self._model_folder / _TRAINING_RECORD, TrainingRecord)
 
     @contextmanager
     def saving_model(self, training: TrainingRecord) -> Iterator[Path]:
         """Yields a folder to fill. It becomes the run's model when the block ends, and the checkpoints go."""
-        with atomic_folder(self.model_path) as folder:
+        with atomic_folder(self._model_folder) as folder:
             yield folder
             write_record(folder / _TRAINING_RECORD, training)
+        self.workspace.commit(self.path)
         self.discard_checkpoints()
 
     def results(self, folder: Path | None = None) -> Results:
         """The results in a folder that `evaluate` returned. By default they are the run's own, on its test rows."""
-        return Results(folder or self.path)
+        return Results(folder or self.path, self.workspace)
 
     def other_results(self, key: str) -> Results:
         """The place for results on other data or with other settings, of which `key` is a digest."""
-        return Results(self.path / "evaluations" / key)
+        return Results(self.path / "evaluations" / key, self.workspace)
 
     @property
     def is_evaluated(self) -> bool:
@@ -231,15 +264,15 @@ class Run:
             write_record(self.promotion_path, {"format_version": FORMAT_VERSION, **decision}, only_writer=True)
 
 
-class Workspace:
+class Workspace(Place):
     def __init__(self, path: str | Path = DEFAULT_WORKSPACE) -> None:
-        self.path = local_folder(path, "--workspace")
+        super().__init__(path)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Workspace) and self.path == other.path
+        return isinstance(other, Workspace) and self.location == other.location
 
     def __hash__(self) -> int:
-        return hash(self.path)
+        return hash(self.location)
 
     @property
     def index_path(self) -> Path:
@@ -249,7 +282,7 @@ class Workspace:
     @property
     def server_path(self) -> Path:
         """The folder of the workspace's own Prefect server."""
-        return self.path / "prefect"
+        return self._home / "prefect"
 
     @property
     def parents_path(self) -> Path:
@@ -271,9 +304,11 @@ class Workspace:
         with self.lock("identity"):
             if not identity.exists():
                 write_text(identity, uuid.uuid4().hex, only_writer=True)
-        return digest(identity.read_text(), str(self.path))[:8]
+        return digest(identity.read_text(), self.location)[:8]
 
     def require_usable(self) -> None:
+        if self.is_remote:
+            return self.refresh()
         if self.path.is_file():
             raise SheError(f"{self.path} is a file, so it cannot be a workspace. Name a new or empty folder.")
         # Listing first: another process that is creating it writes the marker before anything else.
@@ -283,6 +318,8 @@ class Workspace:
     def create(self) -> None:
         """Makes the folder a workspace, unless it is one."""
         self.require_usable()
+        if self.is_remote:
+            return self._mirror.claim()
         claim_folder(self.path)
         gitignore = self.path / ".gitignore"
         if not (gitignore.exists() and gitignore.stat().st_size):  # A kill or a full disk can leave it empty.
@@ -292,7 +329,7 @@ class Workspace:
     @contextmanager
     def created_unless_unused(self) -> Iterator[None]:
         """A workspace made for a job that fails before its first dataset is taken away again."""
-        existed = self.path.exists()
+        existed = self.is_remote or self.path.exists()
         self.create()
         try:
             yield
@@ -305,23 +342,8 @@ class Workspace:
         """Whether it holds a series or a run, or its server is running."""
         return any(any(self.path.glob(pattern)) for pattern in ("series/*", "runs/*", "prefect/address"))
 
-    def _lock_path(self, name: str) -> Path:
-        return self.path / "locks" / f"{name}.lock"
-
-    @contextmanager
-    def lock(self, name: str, waiting_for: str = "") -> Iterator[None]:
-        """`waiting_for` is logged if another holds it. The kernel frees a lock when its holder dies."""
-        if waiting_for and self.is_locked(name):
-            log.info("Waiting for %s.", waiting_for)
-        with FileLock(self._lock_path(name)):
-            yield
-
-    def is_locked(self, name: str) -> bool:
-        return is_held(self._lock_path(name))
-
     def series_path(self, name: str) -> Path:
-        if not SERIES_NAME.fullmatch(name):
-            raise SheError(f"{name!r} cannot name a series. Use letters, digits, dots, dashes and underscores.")
+        require_series_name(name)
         return self.path / "series" / name
 
     def series_names(self) -> list[str]:

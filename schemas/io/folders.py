@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from schemas.errors import SheError
+from schemas.io.credentials import without_credentials
 
 # s3://bucket, simplecache::s3://bucket, and s3:/bucket, which is what `Path` makes of the first.
 _URL = re.compile(r"(?:\w+::)*(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+):(?:/|$)")
@@ -16,8 +17,18 @@ def local_folder(path: str | Path, option: str) -> Path:
     """The absolute path that was given for `option`. A URL is refused, since it would pass for a relative path."""
     url = _URL.match(str(path))
     if url:
-        raise SheError(f"{option} takes a folder, not a URL ({url['scheme']}://). Name one on a disk or a mount.")
+        raise SheError(f"{option} is a path and not a URL. Give a URL as text, which begins {url['scheme']}://.")
     return Path(path).expanduser().resolve()
+
+
+def folder_or_url(location: str | Path, option: str) -> Path | str:
+    """An absolute `Path` for a folder, and a string for a URL. That will be recorded, so it may hold no credentials."""
+    text = str(location).removeprefix("file://")
+    if "://" not in text:
+        return local_folder(text, option)
+    if without_credentials(text) != text or "?" in text:
+        raise SheError(f"{option} takes no credentials in its URL. Put them in the environment or fsspec's settings.")
+    return text.rstrip("/")
 
 
 def _permissions_to_withhold(folder: Path) -> int:

@@ -7,6 +7,7 @@ import glob
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schemas.dataset import MANIFEST, Dataset
+from schemas.dataset import Dataset
 from schemas.errors import SheError
-from schemas.io.parquet import DAMAGE, read_table
+from schemas.io.parquet import DAMAGE
+from schemas.io.urls import reaching
 from she_model.data.batching import BatchSize, Position
 from she_model.data.type_tables import require_current_tables
 from she_model.model import Inputs
@@ -30,52 +32,54 @@ _READ_ROWS = 2048
 def _require_unchanged(dataset: Dataset) -> None:
     """Stops if the folder no longer holds the dataset that was opened.
 
-    A dataset's folder is replaced whole, so if this passes after a read, the rows that were read are the right ones.
+    A folder is replaced whole, and a URL loses its manifest first. So if this passes after a read, the rows were right.
     """
     digest = dataset.manifest.get("digest")
     if digest is None:  # Its manifest was put together in memory, so there is none on disk to compare.
         return
-    if not (dataset.path / MANIFEST).exists() or Dataset.open(dataset.path).manifest["digest"] != digest:
+    stored = Dataset.find(dataset.path)
+    if stored is None or stored.manifest["digest"] != digest:
         raise SheError(
             f"The dataset at {dataset.path} was removed or replaced while this job read it. "
             "Run the command again, and give each `she preprocess` an --out that no job is reading."
         )
 
 
-def _readable_shards(dataset: Dataset, split: str) -> dict[Path, int]:
+def _readable_shards(dataset: Dataset, split: str) -> dict[str, int]:
     """Each shard of a split with its number of rows, once it is known that this code can read them."""
-    require_current_tables(dataset.manifest, dataset.path, "Preprocess its sources again.")
+    require_current_tables(dataset.manifest, Path(dataset.path), "Preprocess its sources again.")
     try:
         return dataset.checked_shards(split)
     finally:
         _require_unchanged(dataset)  # A shard that seems damaged may be another dataset's.
 
 
-def _stream(shards: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
+def _stream(shards: Sequence[str], columns: list[str]) -> Iterator[pa.Table]:
     import datasets
     from pyarrow.dataset import ParquetFragmentScanOptions
 
     # The library reads this switch only on import, so whoever imports it first must see that it reports no download.
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
-    paths = [glob.escape(str(path)) for path in shards]
+    paths = [glob.escape(path) for path in shards]
     options = ParquetFragmentScanOptions(page_checksum_verification=True)
     distinct_columns = list(dict.fromkeys(columns))
     stream = datasets.IterableDataset.from_parquet(paths, columns=distinct_columns, fragment_scan_options=options)
     yield from stream.with_format("arrow").iter(_READ_ROWS)
 
 
-def _read(dataset: Dataset, shards: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
+def _read(dataset: Dataset, shards: Sequence[str], columns: list[str]) -> Iterator[pa.Table]:
     """The rows of these shards. None of them comes from a dataset that has taken this one's place."""
     if not shards:
         return
     try:
-        for table in _stream(shards, columns):
-            _require_unchanged(dataset)
-            yield table
+        with reaching(str(dataset.path)) if dataset.is_remote else nullcontext():
+            for table in _stream(shards, columns):
+                _require_unchanged(dataset)
+                yield table
     except DAMAGE:
         _require_unchanged(dataset)
         for path in shards:  # The library does not say which shard it was.
-            read_table(path, f"Delete {dataset.path} and preprocess it again.")
+            dataset.read_shard(path)
         raise
     _require_unchanged(dataset)  # The last shards may have been replaced by empty ones.
 
@@ -114,7 +118,7 @@ class TrainingStream:
     ranks: int = 1
 
     @cached_property
-    def _shards(self) -> dict[Path, int]:
+    def _shards(self) -> dict[str, int]:
         return _readable_shards(self.dataset, "train")
 
     @cached_property

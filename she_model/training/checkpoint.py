@@ -6,6 +6,9 @@ A tensor's key is `group/name`. The groups are `model`, `best`, and an optimiser
 
 import json
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,18 @@ from she_model.training.state import State
 from she_model.training.stepper import Stepper, Tally
 
 log = logging.getLogger("she")
+
+_on_saved: ContextVar[Callable[[], None]] = ContextVar("on_saved", default=lambda: None)
+
+
+@contextmanager
+def after_each_checkpoint(on_saved: Callable[[], None]) -> Iterator[None]:
+    """In this block, the process that has written a checkpoint calls `on_saved` before training goes on."""
+    token = _on_saved.set(on_saved)
+    try:
+        yield
+    finally:
+        _on_saved.reset(token)
 
 
 def _previous(path: Path) -> Path:
@@ -52,6 +67,7 @@ def save_checkpoint(path: Path, stepper: Stepper, state: State, best_weights: We
         write_tensors(scratch, _flattened(groups), progress=json.dumps(progress))
         if path.exists():
             path.replace(_previous(path))
+    _on_saved.get()()
 
 
 def _read_newest_whole(path: Path) -> tuple[Weights, dict[str, Any]] | None:

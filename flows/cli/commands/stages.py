@@ -1,6 +1,5 @@
 """The commands that do one stage of the job each."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
@@ -16,7 +15,7 @@ from flows.cli.options import (
 )
 from flows.cli.output import print_result, print_scores, scores_table
 from flows.cli.request import checked_request
-from flows.cli.values import Flag, Folder, Location, RunName
+from flows.cli.values import Flag, Folder, FolderOrUrl, Location, RunName
 from schemas.errors import SheError
 
 if TYPE_CHECKING:
@@ -91,7 +90,7 @@ def _score_and_report(
 
 
 def train(
-    dataset: Path,
+    dataset: Location,
     /,
     *,
     evaluate: Flag = False,
@@ -106,7 +105,7 @@ def train(
         she train dataset --preset best --minutes 40 --evaluate
 
     Args:
-        dataset: A folder that `she preprocess` wrote.
+        dataset: A folder or URL that `she preprocess` wrote.
         evaluate: Then do what `she evaluate` does, and print the scores.
     """
     from schemas.dataset import Dataset
@@ -128,13 +127,13 @@ def train(
     if evaluate:
         _score_and_report(output, run)
     else:
-        print_result(output, {"run_id": run.id, "path": run.path, **run.training()}, run.id)
+        print_result(output, {"run_id": run.id, "path": run.workspace.address_of(run.path), **run.training()}, run.id)
 
 
 def evaluate(
     run: RunName = "latest",
     *,
-    on: Annotated[Path | None, Parameter(metavar="DATASET")] = None,
+    on: Annotated[Location | None, Parameter(metavar="DATASET")] = None,
     split: Literal["train", "valid", "test"] = "test",
     place: WorkspaceOptions = WorkspaceOptions(),
     settings: SettingsOptions = SettingsOptions(),
@@ -170,28 +169,38 @@ def evaluate(
 
 
 def report(
-    run: RunName = "latest", *, place: WorkspaceOptions = WorkspaceOptions(), output: OutputOptions = OutputOptions()
+    run: RunName = "latest",
+    *,
+    out: Annotated[Location | None, Parameter(metavar="DIR")] = None,
+    place: WorkspaceOptions = WorkspaceOptions(),
+    output: OutputOptions = OutputOptions(),
 ) -> None:
-    """Write a run's report again.
+    """Write a run's report again, or copy it.
 
     For example:
         she report champion
 
     Args:
         run: An id, `latest` or `champion`.
+        out: Copy the report that the run has, with its scores and predictions, to this folder or URL.
     """
     found = place.find_run(run)
     from flows.jobs.report import report
+    from flows.jobs.storage.outputs import copy_report
 
-    page = report(found)
-    files = {"html": page, "markdown": page.with_suffix(".md")}
-    print_result(output, {"run_id": found.id, **files, "changes": found.results().changes()}, page)
+    results = found.results()
+    if out is None or not results.has_report:
+        report(found)
+    folder = results.path if out is None else copy_report(results, out)
+    page = f"{folder}/{results.page_path.name}"
+    files = {"html": page, "markdown": f"{folder}/{results.markdown_path.name}"}
+    print_result(output, {"run_id": found.id, **files, "changes": results.changes()}, page)
 
 
 def export(
     run: RunName = "champion",
     *,
-    out: Folder,
+    out: FolderOrUrl,
     with_training_text: Flag = False,
     float16: Annotated[Flag, Parameter(name="--float16")] = False,
     short_keys: Flag = False,
@@ -205,7 +214,7 @@ def export(
 
     Args:
         run: An id, `latest`, `champion`, or a shipped model such as `base`, which is copied as it is.
-        out: A new or empty folder, or an export to replace.
+        out: A new or empty folder or URL, or an export to replace.
         with_training_text: Include the index, which holds the training summaries.
         float16: Store the weights in half the space.
         short_keys: Store five bytes for each training row. Edited copies of those rows then pass as unseen.

@@ -94,7 +94,7 @@ def _stored_parent(workspace: Workspace, reference: str) -> Parent:
         for parent in [*_kept_copies(workspace, children[-1:]), *map(Parent.of_shipped, shipped_models().values())]:
             if parent.id == reference:
                 return parent
-        raise SheError(f"No run in {workspace.path} keeps {reference}. Give --from that model's folder or URL.")
+        raise SheError(f"No run in {workspace.location} keeps {reference}. Give --from that model's folder or URL.")
     return _parent_of_unfinished_run(workspace, reference) or Parent.of_run(find_run(workspace, reference))
 
 

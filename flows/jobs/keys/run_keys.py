@@ -5,7 +5,6 @@ import os
 import platform
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from flows.jobs.keys.code_keys import family_libraries, training_code
 from flows.jobs.keys.inheritance import Choices, inheriting
@@ -64,14 +63,14 @@ def _unless_repeated(series: Series, parent: Parent | None, recipe: str) -> Pare
 
 
 def _stored_path(workspace: Workspace, dataset: Dataset) -> str:
-    is_inside = dataset.path.is_relative_to(workspace.path)
-    return str(dataset.path.relative_to(workspace.path) if is_inside else dataset.path)
+    return str(dataset.path).removeprefix(f"{workspace.location}/")
 
 
 def _follow_dataset(run: Run, dataset: Dataset) -> None:
     """Points the run at the same dataset in another place, if its own is gone or the workspace now has a copy."""
     path = _stored_path(run.workspace, dataset)
-    if path != run.record["dataset_path"] and (run.dataset() is None or not Path(path).is_absolute()):
+    is_inside = path != str(dataset.path)
+    if path != run.record["dataset_path"] and (is_inside or run.dataset() is None):
         run.save_dataset_path(path)
 
 

@@ -16,7 +16,6 @@ from pipelines.sources.locations import identity
 from schemas.dataset import SPLITS, Manifest
 from schemas.errors import SheError
 from schemas.io.files import FORMAT_VERSION, digest
-from schemas.io.parquet import read_table
 from schemas.runs import Changes, RowChange, ScoreChange, SourceChange
 
 log = logging.getLogger("she")
@@ -51,8 +50,8 @@ def _rows_of(run: Run) -> pa.Table | None:
         if dataset is None:
             return None
         for split in SPLITS:
-            for shard in dataset.shards(split):
-                rows = read_table(shard, "Its rows are not compared.", ["id", "language", "repo"])
+            for shard in dataset.shard_addresses(split):
+                rows = dataset.read_shard(shard, ["id", "language", "repo"])
                 tables.append(rows.append_column("split", pa.repeat(split, len(rows))))
     except SheError as error:
         log.warning("%s", error)

@@ -66,7 +66,7 @@ def _inherited_keys(run: Run) -> SeenKeys:
     if run.parent:
         return keys_of_run(run.parent)
     if run.parent_model_path:
-        return read_shared_keys(run.parent_model_path)
+        return read_shared_keys(run.workspace.fetch(run.parent_model_path))
     return SeenKeys(KEYS.empty_table(), is_complete=True)
 
 

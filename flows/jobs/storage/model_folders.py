@@ -1,12 +1,15 @@
 """Copies a model from a folder or an fsspec URL, and names it by its content.
 
-Only safetensors and JSON are copied, so nothing else is ever loaded from a folder that came from elsewhere.
+Only safetensors, JSON and an index's Parquet are copied, so nothing else is ever loaded from elsewhere.
 """
 
 import hashlib
 import json
 import os
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -69,14 +72,14 @@ def _copy_if_present(location: str, name: str, target: Path) -> bool:
     return True
 
 
-def _files_named(location: str, prefix: str, name: str) -> list[str]:
+def _files_named(location: str, prefix: str, name: str, suffixes: tuple[str, ...]) -> list[str]:
     """A family names files and folders. This gives those of their files that may be copied."""
     names = [name]
     if not PurePosixPath(name).suffix:
         filesystem, path = _file_at(location, prefix + name)
         found = [PurePosixPath(file).relative_to(path) for file in filesystem.find(path)]
         names = [f"{name}/{file}" for file in found if stays_inside(file)]
-    return [each for each in names if each.endswith(_COPIED_SUFFIXES)]
+    return [each for each in names if each.endswith(suffixes)]
 
 
 def model_settings(folder: Path) -> ModelSettings:
@@ -87,7 +90,7 @@ def model_settings(folder: Path) -> ModelSettings:
     return Settings().updated({"model": config["model"]}).model
 
 
-def _copy_files(location: str, folder: Path) -> None:
+def _copy_files(location: str, folder: Path, to_describe: bool = False) -> None:
     from she_model.model import WEIGHTS, model_class
 
     # A web server need not list its folders, so each file is asked for by name.
@@ -96,8 +99,9 @@ def _copy_files(location: str, folder: Path) -> None:
             break
     else:
         raise _missing(location)
-    for name in (WEIGHTS, SHARED_SEEN, *model_class(model_settings(folder)).files):
-        for file in _files_named(location, prefix, name):
+    suffixes = (*_COPIED_SUFFIXES, ".parquet") if to_describe else _COPIED_SUFFIXES
+    for name in (WEIGHTS, _PROFILE if to_describe else SHARED_SEEN, *model_class(model_settings(folder)).files):
+        for file in _files_named(location, prefix, name, suffixes):
             _copy_if_present(location, prefix + file, folder / file)
 
 
@@ -125,16 +129,32 @@ def model_id(folder: Path) -> str:
     return MODEL_ID_PREFIX + digest({file.relative_to(folder).as_posix(): _checksum(file) for file in files})
 
 
+@contextmanager
+def _named_in_errors(location: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except SheError as error:  # The user knows nothing of our copy.
+        raise type(error)(str(error).replace(str(folder), location.rstrip("/"))) from None
+
+
+@contextmanager
+def downloaded_model(url: str) -> Iterator[Path]:
+    """A folder with all that describing needs of the export or the run at this URL. It lasts as long as the block."""
+    location = public_location(url)
+    with tempfile.TemporaryDirectory(prefix="she-model-") as scratch, _named_in_errors(location, Path(scratch)):
+        with explaining_failures(location, _missing(location)):
+            _copy_files(location, Path(scratch), to_describe=True)
+        yield Path(scratch)
+
+
 def copy_model(location: str, folder: Path) -> str:
     """Fills the empty folder with a model that loads, and returns its id. `location` is from `public_location`."""
     from she_model.model import load_model
 
-    try:
+    with _named_in_errors(location, folder):
         with explaining_failures(location, _missing(location)):
             _copy_files(location, folder)
         _leave_index_out(folder)
         load_model(folder)
         read_shared_keys(folder)
-    except SheError as error:  # The user knows nothing of our copy.
-        raise type(error)(str(error).replace(str(folder), location.rstrip("/"))) from None
     return model_id(folder)

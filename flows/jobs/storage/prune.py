@@ -7,7 +7,6 @@ from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from pipelines.preprocess import clear_caches
 from schemas.errors import SheError
-from schemas.io.files import remove_folder
 
 
 def _ids_to_keep(series: Series, runs: list[Run], keep: int) -> set[str]:
@@ -32,10 +31,10 @@ def _prune_series(series: Series, keep: int) -> list[Path]:
     kept = _ids_to_keep(series, runs, keep)
     needed_datasets = {run.dataset_path for run in runs if run.id in kept}
     unneeded = [run.path for run in runs if run.id not in kept]
-    unneeded += sorted(set(series.path.glob("datasets/[!.]*")) - needed_datasets)
+    unneeded += sorted(set(series.path.glob("datasets/[!.]*")).difference(needed_datasets))
     for folder in unneeded:
-        remove_folder(folder)
-    clear_caches(series.path)
+        series.workspace.remove(folder)
+    clear_caches(series.path, series.workspace.address_of(series.path / "stage"))
     shutil.rmtree(series.base_summaries_path, ignore_errors=True)
     return unneeded
 
@@ -44,14 +43,14 @@ def _prune_parents(workspace: Workspace) -> list[Path]:
     needed = {run.parent_model_path for run in workspace.runs()}
     unneeded = [folder for folder in sorted(workspace.parents_path.glob("[!.]*")) if folder not in needed]
     for folder in unneeded:
-        remove_folder(folder)
+        workspace.remove(folder)
     return unneeded
 
 
 def prune(workspace: Workspace, keep: int, series: str | None = None) -> list[Path]:
     """Removes all runs but each series' newest `keep` and its champion, and the data that only they used."""
     if series and series not in workspace.series_names():
-        raise SheError(f"{workspace.path} has no series {series}. `she runs` lists them.")
+        raise SheError(f"{workspace.location} has no series {series}. `she runs` lists them.")
     removed = []
     for name in [series] if series else workspace.series_names():
         with (

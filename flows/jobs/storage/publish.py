@@ -90,6 +90,7 @@ def _copy_run(run: Run, filesystem: Any, target: str, has_folders: bool) -> None
 def publish(run: Run, url: str) -> str:
     """Copies the run to `url/ID`, unless it is there as it is. Returns that address."""
     check_destination(url)
+    run.fetch()
     with _opened(url, f"Publishing to {url} failed, and the run is safe in the workspace") as (filesystem, root):
         if isinstance(filesystem, LocalFileSystem):
             make_private_folder(Path(root))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from flows.jobs.storage.place import Place
 from schemas.io.files import write_record, write_text
 from schemas.io.parquet import read_table, write_table
 from schemas.io.records import read_checked
@@ -14,6 +15,7 @@ from schemas.runs import Changes, Metrics
 @dataclass(frozen=True)
 class Results:
     path: Path
+    place: Place
 
     @property
     def metrics_path(self) -> Path:
@@ -41,17 +43,23 @@ class Results:
 
     @property
     def has_scores(self) -> bool:
-        return self.metrics_path.is_file()
+        return self.place.has(self.metrics_path)
 
     @property
     def has_report(self) -> bool:
-        return self.page_path.is_file()
+        return self.place.has(self.page_path)
+
+    def fetch(self) -> None:
+        """Makes the reports and the scores readable on this machine."""
+        for file in (self.metrics_path, self.spreadsheet_path, self.markdown_path, self.page_path):
+            self.place.fetch(file)
 
     def metrics(self) -> Metrics:
-        return read_checked(self.metrics_path, Metrics)
+        return read_checked(self.place.fetch(self.metrics_path), Metrics)
 
     def predictions(self, columns: list[str] | None = None) -> pa.Table:
-        return read_table(self.predictions_path, f"Delete {self.metrics_path} and evaluate again.", columns)
+        fix = f"Delete {self.place.address_of(self.metrics_path)} and evaluate again."
+        return read_table(self.place.fetch(self.predictions_path), fix, columns)
 
     def changes(self) -> Changes | None:
         """What changed since the previous run. A series' first run has none, and nor has one without a report."""

@@ -119,7 +119,7 @@ def only_series(workspace: Workspace, name: str | None) -> Series:
     if candidates:
         return candidates[0]
     fix = "`she evaluate` makes a series' first run its champion." if workspace.runs(name) else "Run `she run` first."
-    raise SheError(f"{name or workspace.path} has no champion yet. {fix}")
+    raise SheError(f"{name or workspace.location} has no champion yet. {fix}")
 
 
 def find_run(workspace: Workspace, id_or_alias: str, series: str | None = None) -> Run:
@@ -139,5 +139,5 @@ def find_run(workspace: Workspace, id_or_alias: str, series: str | None = None) 
         matches = [run for run in runs if run.id == id_or_alias]
     if not matches:
         hint = "`she runs` lists them." if runs else "Make one with `she run`, or with `she train DATASET`."
-        raise SheError(f"{workspace.path} has no {wanted}. {hint}")
+        raise SheError(f"{workspace.location} has no {wanted}. {hint}")
     return matches[-1]
