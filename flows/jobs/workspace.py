@@ -308,7 +308,8 @@ class Workspace(Place):
 
     def require_usable(self) -> None:
         if self.is_remote:
-            return self.refresh()
+            self.refresh()
+            return
         if self.path.is_file():
             raise SheError(f"{self.path} is a file, so it cannot be a workspace. Name a new or empty folder.")
         # Listing first: another process that is creating it writes the marker before anything else.
@@ -319,7 +320,8 @@ class Workspace(Place):
         """Makes the folder a workspace, unless it is one."""
         self.require_usable()
         if self.is_remote:
-            return self._mirror.claim()
+            self._mirror.claim()
+            return
         claim_folder(self.path)
         gitignore = self.path / ".gitignore"
         if not (gitignore.exists() and gitignore.stat().st_size):  # A kill or a full disk can leave it empty.

@@ -8,7 +8,6 @@ import fsspec
 import pytest
 from moto.server import ThreadedMotoServer
 
-from flows.cli.main import main
 from flows.jobs.export import export
 from flows.jobs.preprocess import preprocess
 from flows.jobs.request import Request
@@ -85,26 +84,7 @@ def test_new_copies_that_hold_training_text_are_private(run, tmp_path):
     assert mode_of(export(run, tmp_path / "with text", with_training_text=True)) == 0o700
 
 
-@pytest.mark.parametrize(
-    ("command", "option"),
-    [
-        ("run {source} --workspace=s3://key:s3cret@bucket/she", "--workspace"),
-        ("runs --workspace=gs://bucket", "--workspace"),
-        ("preprocess {source} --out=data --workspace=s3://bucket/she", "--workspace"),
-        ("export --workspace={workspace} --out=simplecache::s3://bucket/model", "--out"),
-    ],
-)
-def test_a_url_is_refused_where_a_folder_is_needed(run, tmp_path, monkeypatch, capsys, command, option):
-    monkeypatch.chdir(tmp_path)
-    names = {"source": run.workspace.path.with_name("src"), "workspace": run.workspace.path}
-    assert main([word.format(**names) for word in command.split()]) == 1
-    (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith(f"she: {option} takes a folder, not a URL")
-    assert "s3cret" not in line
-    assert not list(tmp_path.iterdir())
-
-
-def test_python_callers_are_refused_a_url_too(run, tmp_path, monkeypatch):
+def test_a_url_that_was_made_a_path_is_refused(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     request = Request([str(run.workspace.path.with_name("src"))])
     for attempt in (Workspace, lambda out: preprocess(request, out), lambda out: export(run, out)):

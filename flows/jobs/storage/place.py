@@ -94,7 +94,7 @@ class Place:
 
     @contextmanager
     def lock(self, name: str, waiting_for: str = "") -> Iterator[None]:
-        """`waiting_for` is logged if another holds it. When its holder dies, the kernel frees it or its lease lapses."""
+        """`waiting_for` is logged if another holds it. The kernel frees a dead holder's lock, or it lapses."""
         if waiting_for and self.is_locked(name):
             log.info("Waiting for %s.", waiting_for)
         with FileLock(self._lock_path(name)), self._mirror.lock(name) if self.is_remote else nullcontext():

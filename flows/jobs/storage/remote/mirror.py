@@ -1,6 +1,6 @@
 """The local copy of a workspace that lies in a bucket. Jobs read and write its files as those of any workspace.
 
-A process has its copy to itself. Taking a lock brings the copy up to date, and giving the lock back stores what changed.
+A process has its copy to itself. Taking a lock brings the copy up to date, and giving it back stores what changed.
 A file that is missing here is only fetched again: nothing leaves the bucket but by `remove`.
 """
 
