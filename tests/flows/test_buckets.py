@@ -1,4 +1,4 @@
-"""Workspaces, datasets and models in a bucket. A cache folder stands for a machine, which has nothing else to itself."""
+"""Workspaces, datasets and models in a bucket. Each cache folder stands for a machine."""
 
 import os
 import subprocess
@@ -38,6 +38,7 @@ def served():
 
 @pytest.fixture
 def store(served):
+    served[0].behave()
     yield served[0]
     served[0].behave()
 
