@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+from functools import partial
 from pathlib import Path
 from typing import overload
 
@@ -9,13 +10,13 @@ from flows.jobs.request import Request
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Workspace
 from pipelines.dataset.output.destination import StoredDataset, is_replaceable
+from pipelines.dataset.splitting.ledger import Ledger
 from pipelines.preprocess import build_dataset, rejections_in_words
-from pipelines.store import StoredPath, forget_connections
+from pipelines.store import StoredPath, StoreError, forget_connections
 from schemas.dataset import MANIFEST, SPLITS, Dataset, Manifest
 from schemas.errors import SheError, TransientError
-from schemas.io.credentials import without_credentials
-from schemas.io.files import digest, remove_folder
-from schemas.io.folders import claim_folder, local_folder
+from schemas.io.files import digest
+from schemas.io.folders import claim_folder, folder_or_url
 
 log = logging.getLogger("she")
 
@@ -31,16 +32,6 @@ def _holds_only_a_dataset(folder: Path) -> bool:
     return names <= _DATASET_ENTRIES and all(file.match("part-*.parquet") for file in folder.glob("*/*"))
 
 
-def _folder_or_url(location: str | Path, option: str) -> str | Path:
-    """A `Path` for a folder, and a string for a URL."""
-    text = str(location).removeprefix("file://")
-    if "://" not in text:
-        return local_folder(text, option)
-    if without_credentials(text) != text:
-        raise SheError(f"{option} takes no credentials in its URL. Put them in the environment or fsspec's settings.")
-    return text.rstrip("/")
-
-
 def _require_replaceable(out: str | Path, workspace: Workspace, stage: str | Path | None) -> None:
     if isinstance(out, Path):
         is_unused = not out.exists() or (out.is_dir() and not any(out.iterdir()))
@@ -52,8 +43,8 @@ def _require_replaceable(out: str | Path, workspace: Workspace, stage: str | Pat
         raise SheError(
             f"{out} holds files that are not a SHE dataset, and --out would replace them. Name a new folder."
         )
-    if workspace.path.is_relative_to(out):
-        raise SheError(f"The workspace {workspace.path} lies in --out {out}. Name a folder beside it.")
+    if Path(workspace.location).is_relative_to(out):
+        raise SheError(f"The workspace {workspace.location} lies in --out {out}. Name a folder beside it.")
     if stage and Path(stage).is_relative_to(out):
         raise SheError(f"--stage {stage} lies in --out {out}. Name a folder beside it.")
 
@@ -69,17 +60,30 @@ def _build(request: Request, series: Series, out: str | Path | None, stages: str
     workspace = series.workspace
     with (
         workspace.lock(f"data-{series.name}", f"another job that is preprocessing {series.name}"),
-        workspace.lock(f"out-{digest(str(out or series.path))}"),
+        workspace.lock(f"out-{digest(str(out or workspace.address_of(series.path)))}"),
     ):
         try:
-            earlier = (run.dataset_path for run in workspace.runs(series.name))
+            workspace.fetch(series.path / "ledger")
+            if workspace.is_remote and Ledger(series.path).has_older_keys():
+                workspace.fetch(series.path / "datasets")
+            earlier = (run.dataset_path for run in workspace.runs(series.name) if isinstance(run.dataset_path, Path))
             settings = request.full_settings().data
-            stage = posixpath.join(stages, series.name) if stages else None
-            runner = request.beam_runner()
-            return build_dataset(request.sources, settings, series.path, runner, out, earlier, stage=stage)
+            return build_dataset(
+                request.sources,
+                settings,
+                series.path,
+                request.beam_runner(),
+                out,
+                earlier,
+                stage=posixpath.join(stages, series.name) if stages else workspace.address_of(series.path / "stage"),
+                datasets=workspace.address_of(series.path / "datasets"),
+                on_recorded=partial(workspace.commit, series.path),
+            )
         except SheError as error:
-            if not _is_worth_keeping(series, error):
-                remove_folder(series.path)
+            # A store that fails may hide the ledger, and a job that has lost a race knows nothing of the winner's.
+            is_in_doubt = workspace.is_remote and isinstance(error, TransientError | StoreError)
+            if not (is_in_doubt or _is_worth_keeping(series, error)):
+                workspace.remove(series.path)
             raise
 
 
@@ -110,13 +114,13 @@ def preprocess(
     request = request.checked()
     workspace = Workspace(request.workspace)
     if stage is not None:
-        stage = _folder_or_url(stage, "--stage")
+        stage = folder_or_url(stage, "--stage")
     if out is not None:
-        out = _folder_or_url(out, "--out")
+        out = folder_or_url(out, "--out")
         _require_replaceable(out, workspace, stage)
     if isinstance(stage, Path):
         claim_folder(stage)
     with workspace.created_unless_unused():
         dataset = _build(request, request.series(), out, stage)
     _log_counts(dataset.manifest)
-    return dataset if isinstance(out, str) else Dataset.open(Path(dataset.path))
+    return dataset if isinstance(out, str) else Dataset.open(dataset.path)
