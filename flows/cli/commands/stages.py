@@ -15,7 +15,7 @@ from flows.cli.options import (
 )
 from flows.cli.output import print_result, print_scores, scores_table
 from flows.cli.request import checked_request
-from flows.cli.values import Flag, Folder, FolderOrUrl, Location, RunName
+from flows.cli.values import Flag, FolderOrUrl, Location, RunName
 from schemas.errors import SheError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def preprocess(
     sources: list[Location],
     /,
     *,
-    out: Annotated[Location, Parameter(metavar="DIR")],
+    out: FolderOrUrl,
     stage: Annotated[Location | None, Parameter(metavar="DIR")] = None,
     place: WorkspaceOptions = WorkspaceOptions(),
     settings: SettingsOptions = SettingsOptions(),
