@@ -1,18 +1,22 @@
 """Writes a run's reports, and the workspace's index of them."""
 
 import logging
+import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from flows.jobs.history import history
 from flows.jobs.keys.code_keys import reporting_code
 from flows.jobs.repeat import how_to_repeat
 from flows.jobs.scoring.changes import update_after_return, updated_changes
+from flows.jobs.storage.results import Results
 from flows.jobs.storage.series import Series
 from flows.jobs.workspace import Run, Workspace
 from flows.reports.contents import Report
+from flows.reports.corpus.entries import Rejection, rejections
 from flows.reports.markdown import report_markdown
 from flows.reports.pages import index_page, report_page
 from flows.reports.spreadsheet import to_csv
@@ -56,6 +60,38 @@ def _example_graph(run: Run, split: str) -> Graph | None:
         return None
 
 
+def _rejections(run: Run, metrics: Metrics) -> list[Rejection]:
+    """With examples, if the scores are on the run's own dataset and that can still be read."""
+    manifest = metrics["dataset"]
+    is_own_data = manifest["digest"] == run.record["dataset"]["digest"]
+    try:
+        return rejections(manifest["counts"], run.dataset() if is_own_data else None)
+    except SheError as error:
+        log.warning("The report shows no example of a rejection: %s", error)
+        return rejections(manifest["counts"], None)
+
+
+def _with_scores(predictions: pa.Table, model: str) -> pa.Table:
+    """The first release did not store each row's score."""
+    if "rouge_l" in predictions.column_names:
+        return predictions
+    from she_model.metrics.rouge import ROUGE_L  # NLTK takes a second to import.
+
+    statistics = ROUGE_L.statistics(predictions[model].to_pylist(), predictions["reference"].to_pylist())
+    return predictions.append_column("rouge_l", pa.array(100 * statistics[:, 0]))
+
+
+def _link(results: Results, page: Path) -> str:
+    """It is relative, so it holds wherever the workspace is moved or served."""
+    return Path(os.path.relpath(page, results.path)).as_posix()
+
+
+def _links_to_runs(run: Run, results: Results, run_ids: list[str | None]) -> dict[str, str]:
+    """To the reports of those that have one."""
+    others = [Run(run.workspace, run_id) for run_id in run_ids if run_id and run_id != run.id]
+    return {other.id: _link(results, other.results().page_path) for other in others if other.results().has_report}
+
+
 def write_index(workspace: Workspace) -> Path:
     with workspace.lock("index"):
         page = index_page(history(workspace).to_pylist())
@@ -91,7 +127,7 @@ def report(run: Run, folder: Path | None = None) -> Path:
     """Writes the reports on the results in `folder`, by default the run's own. Returns the page."""
     results = run.results(folder)
     metrics = run.metrics(folder)
-    predictions = results.predictions()
+    predictions = _with_scores(results.predictions(), metrics["model"])
     series = Series(run.workspace, run.series).record()
     decision = None
     changes = None
@@ -100,14 +136,20 @@ def report(run: Run, folder: Path | None = None) -> Path:
         with _report_lock(run):
             changes = updated_changes(run)
     settings = run.settings.updated({"search": metrics["search"], "data": metrics["dataset"]["settings"]})
+    champion = series["champions"][-1] if series["champions"] else None
+    related = [champion, run.record["parent"], changes["previous"] if changes else None]
     contents = Report(
         key=_report_key(run, metrics, decision, changes),
         record=run.record,
         metrics=metrics,
         training=run.training(),
         decision=decision,
+        promotion_significance=run.settings.promotion.significance,
         changes=changes,
-        champion=series["champions"][-1] if series["champions"] else None,
+        champion=champion,
+        index_link=_link(results, run.workspace.index_path),
+        run_links=_links_to_runs(run, results, related),
+        rejections=_rejections(run, metrics),
         config=to_toml(settings),
         max_nodes=run.settings.model.max_nodes,
         repeat=how_to_repeat(run),

@@ -8,7 +8,7 @@ from schemas.runs import Changes, RowChange, ScoreChange, SourceChange
 
 _MOST_NAMED = 5
 _MOST_LISTED = 20
-_REVISION_CHARACTERS = 12
+_REVISION_CHARACTERS = 8
 _OUTCOMES = {"better": "Better", "worse": "Worse", "tie": "A tie"}
 METRIC_LABELS = {"rouge_l": "ROUGE-L", "bleu": "BLEU"}
 
@@ -103,16 +103,20 @@ def _rows_table(title: str, groups: Mapping[str, RowChange]) -> Cells:
     return table
 
 
+def _short_revision(revision: str | None) -> str:
+    return (revision or "").removeprefix("sha256:")[:_REVISION_CHARACTERS]
+
+
 def _sources_table(sources: Sequence[SourceChange]) -> Cells:
     table = [["Source", "Change", "Before", "Now"]]
     for source in sources:
-        revisions = [(revision or "")[:_REVISION_CHARACTERS] for revision in (source["before"], source["after"])]
+        revisions = [_short_revision(source["before"]), _short_revision(source["after"])]
         table.append([source["source"], source["change"], *revisions])
     return table
 
 
 def _scores_table(scores: ScoreChange | None) -> Cells:
-    table = [["Shared rows", "Before", "Now", "95% interval"]]
+    table = [["Shared rows", "Before", "Now", "Change (95%)"]]
     if scores:
         for metric, gap in scores["differences"].items():
             low, high = gap["interval"]

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
+from flows.reports.corpus.entries import Rejection
 from flows.reports.wording import PRETRAINING_OVERLAP, SIGNIFICANCE, clusters_in_words
 from schemas.graph import Graph
 from schemas.hub_names import is_hub_name
@@ -56,8 +57,13 @@ class Report:
     metrics: Metrics
     training: TrainingRecord
     decision: Decision | None
+    promotion_significance: float
     changes: Changes | None
     champion: str | None
+    index_link: str
+    # To the reports of the champion, the parent and the previous run, by their ids.
+    run_links: dict[str, str]
+    rejections: list[Rejection]
     config: str
     max_nodes: int
     repeat: Repeat
@@ -71,6 +77,10 @@ class Report:
     @property
     def is_pretrained(self) -> bool:
         return is_hub_name(self.model)
+
+    @property
+    def has_own_data(self) -> bool:
+        return self.metrics["dataset"]["digest"] == self.record["dataset"]["digest"]
 
     @property
     def unseen(self) -> str:
@@ -92,6 +102,9 @@ class Report:
             if gap["p_value"] < SIGNIFICANCE:
                 tones.add("good" if is_above else "bad")
                 details.append(f"{comparison}.")
+            elif round(gap["difference"], 1) == 0:
+                tones.add("mixed")
+                details.append(f"Level with “{system}”.")
             else:
                 tones.add("mixed")
                 details.append(f"{comparison}, within noise.")
@@ -100,7 +113,7 @@ class Report:
         return Verdict("How good is it?", _worst(tones), headline, details)
 
     def _progress(self) -> Verdict:
-        question = "Is it better than the last?"
+        question = "Is it better than the champion?"
         decision = self.decision
         if decision is None:
             return Verdict(question, "mixed", "Not compared", ["Only a run's own evaluation decides promotion."])
@@ -114,6 +127,8 @@ class Report:
             return Verdict(question, "good", headline, details)
         if decision["outcome"] == "held":
             return Verdict(question, "mixed", "Promotion held", details)
+        if decision["rouge_l"] and decision["rouge_l"]["p_value"] >= self.promotion_significance:
+            return Verdict(question, "mixed", "A tie: not promoted", details)
         return Verdict(question, "bad", "No: not promoted", details)
 
     @property
@@ -151,7 +166,7 @@ class Report:
         metrics = self.metrics
         rows = metrics["rows"]
         low, high = metrics["intervals"][self.model]["rouge_l"]
-        own_data = metrics["dataset"]["digest"] == self.record["dataset"]["digest"]
+        own_data = self.has_own_data
         details = [
             f"On {rows:,} {metrics['split']} rows, the 95% interval of ROUGE-L is {low:.1f} to {high:.1f}.",
             self._overlap() + _INHERITED_KEYS.get(metrics.get("inherited_keys", ""), ""),
@@ -187,14 +202,13 @@ class Report:
         """With its header. It is empty if the confidence was not calibrated."""
         if not self.metrics.get("by_confidence"):
             return []
-        rows = [["Kept", "--min-confidence", "Expected right", "Right", "ROUGE-L"]]
+        rows = [["Kept", "--min-confidence", "ROUGE-L", "Close to the author's"]]
         for kept in self.metrics["by_confidence"]:
             row = [
                 f"{kept['rows'] / self.metrics['rows']:.0%}",
                 f"{kept['min_confidence']:.2f}",
-                f"{kept['mean_confidence']:.0%}",
-                f"{kept['right']:.0%}",
                 f"{kept['rouge_l']:.1f}",
+                f"{kept['right']:.0%}",
             ]
             rows.append(row)
         return rows

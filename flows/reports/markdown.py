@@ -4,10 +4,13 @@ import textwrap
 
 from flows.reports.changes import change_sentences, change_tables
 from flows.reports.contents import Report
+from flows.reports.predictions import worst_table
+from flows.reports.wording import CONFIDENCE_AND_OVERLAP
 from schemas.io.markdown import table, text
 from schemas.runs import Changes, Intervals, Scores
 
 _SAMPLES = 10
+_REPOSITORIES = 10
 
 
 def _scores(report: Report, systems: dict[str, Scores], intervals: dict[str, Intervals]) -> str:
@@ -30,8 +33,27 @@ def _signatures(report: Report) -> str:
 
 def _corpus(report: Report) -> str:
     counts = report.metrics["dataset"]["counts"]
-    rows = [("read", counts["read"]), *counts["rejected"].items(), ("kept", counts["kept"])]
-    return table(["Functions", "Count"], rows)
+    rejected = [(each["reason"], each["count"], each["meaning"]) for each in report.rejections]
+    return table(
+        ["Functions", "Count", "Meaning"], [("read", counts["read"], ""), *rejected, ("kept", counts["kept"], "")]
+    )
+
+
+def _repositories(report: Report) -> list[str]:
+    """The section on the largest, if there are several."""
+    subsets = report.metrics.get("by_repository", {})
+    if len(subsets) < 2:
+        return []
+    rows = []
+    for repo, subset in list(subsets.items())[:_REPOSITORIES]:
+        rows.append([repo, subset["rows"], *(f"{scores['rouge_l']:.1f}" for scores in subset["systems"].values())])
+    title = "repository" if len(subsets) <= _REPOSITORIES else f"repository, for the {_REPOSITORIES} with the most rows"
+    return [f"## ROUGE-L by {title}", table(["Repository", "Rows", *report.metrics["systems"]], rows)]
+
+
+def _worst(report: Report) -> str:
+    header, *rows = worst_table(report.predictions, report.model)
+    return table(header, rows)
 
 
 def _samples(report: Report) -> str:
@@ -65,16 +87,19 @@ def report_markdown(report: Report) -> str:
     confidence_table = report.confidence_table()
     if confidence_table:
         header, *rows = confidence_table
-        sections += ["## Keeping the most confident summaries", table(header, rows)]
+        sections += ["## Keeping the most confident summaries", CONFIDENCE_AND_OVERLAP, table(header, rows)]
     sections += [
         f"Brackets hold 95% intervals. {report.resampling()}",
         _signatures(report),
+        *_repositories(report),
         "## Corpus",
         _corpus(report),
         "## Cost",
         table(["Stage", "Time", "Notes"], report.costs()),
         "## Sample predictions",
         _samples(report),
+        "## The lowest scores",
+        _worst(report),
         "## Repeating the run",
         text(report.repeat.note),
     ]

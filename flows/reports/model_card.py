@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING
 
-from flows.reports.wording import PRETRAINING_OVERLAP
+from flows.reports.wording import CONFIDENCE, PRETRAINING_OVERLAP
 from schemas.hub_names import HUB_PREFIX, folder_named, is_hub_name
 from schemas.io.markdown import table, text
 from schemas.runs import Metrics, RunRecord, TrainingRecord
@@ -30,9 +30,9 @@ _WITHOUT_TRAINING_TEXT = (
     "It has hashes of them, which tell whether a given function was trained on."
 )
 _LIMITS = (
-    "Summaries are short, and often vague or wrong. The confidence estimates the chance that one matches what its "
-    "author wrote, on code like the training corpus. Read a comment before you adopt it. The weights can repeat "
-    "phrases of the training summaries, whose licences may apply to them."
+    f"Summaries are short, and often vague or wrong. {CONFIDENCE}, and not on this model's corpus. SHE's "
+    "docs/comments.md says how far it holds. Read a comment before you adopt it. The weights can repeat phrases of the "
+    "training summaries, whose licences may apply to them."
 )
 
 

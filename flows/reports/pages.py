@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from flows.reports.changes import change_sentences, change_tables
 from flows.reports.charts import Chart, line_chart
 from flows.reports.contents import Report
+from flows.reports.corpus.entries import place_of
 from flows.reports.graph_drawing import to_svg
-from schemas.arithmetic import ceil_div
+from flows.reports.predictions import WORST_ROWS, listed_predictions, worst_table
+from flows.reports.wording import CONFIDENCE_AND_OVERLAP
 from schemas.runs import CurvePoint, Metrics
 
-MAX_PREDICTIONS = 1000
-_MAX_CODE_CHARACTERS = 1500
 # The lines of a series' chart, with their columns in the history.
 _TREND_COLUMNS = {"model": "rouge_l", "name": "rouge_l_name", "nearest": "rouge_l_nearest"}
 
@@ -26,7 +27,9 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals.update(change_sentences=change_sentences, change_tables=change_tables)
+templates.globals.update(change_sentences=change_sentences, change_tables=change_tables, place_of=place_of)
+templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+templates.filters["unindented"] = inspect.cleandoc
 templates.filters["count"] = "{:,}".format
 templates.filters["score"] = lambda score: "" if score is None else f"{score:.1f}"
 
@@ -50,12 +53,12 @@ def _length_chart(metrics: Metrics) -> Chart | None:
 
 def _confidence_chart(metrics: Metrics) -> Chart | None:
     rouge_l = []
-    right = []
+    close = []
     for kept in metrics.get("by_confidence", []):
         percent_kept = 100 * kept["rows"] / metrics["rows"]
         rouge_l.append((percent_kept, kept["rouge_l"]))
-        right.append((percent_kept, 100 * kept["right"]))
-    return line_chart({"ROUGE-L": rouge_l, "% right": right})
+        close.append((percent_kept, 100 * kept["right"]))
+    return line_chart({"ROUGE-L": rouge_l, "% close to the author's": close})
 
 
 def _policy_hash(script: str) -> str:
@@ -64,9 +67,7 @@ def _policy_hash(script: str) -> str:
 
 
 def report_page(report: Report) -> str:
-    """It lists at most `MAX_PREDICTIONS` rows, evenly spaced in the order of their ids."""
     script = templates.get_template("search.js.jinja").render()
-    stride = ceil_div(len(report.predictions), MAX_PREDICTIONS)
     return templates.get_template("report.jinja").render(
         report=report,
         metrics=report.metrics,
@@ -75,8 +76,10 @@ def report_page(report: Report) -> str:
         length_chart=_length_chart(report.metrics),
         confidence_chart=_confidence_chart(report.metrics),
         confidence_table=report.confidence_table(),
-        predictions=report.predictions.sort_by("id")[::stride].to_pylist(),
-        code_limit=_MAX_CODE_CHARACTERS,
+        confidence_note=CONFIDENCE_AND_OVERLAP,
+        listed=listed_predictions(report.predictions, report.model),
+        worst_table=worst_table(report.predictions, report.model),
+        worst_rows=WORST_ROWS,
         graph_svg=to_svg(report.graph) if report.graph else None,
         script=script,
         script_hash=_policy_hash(script),

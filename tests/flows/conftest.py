@@ -29,7 +29,7 @@ def two_nights(tmp_path_factory, run_stages):
     """Two runs of a series. The second has lost a source with its language, gained one, and has a later commit."""
     folder = tmp_path_factory.mktemp("nights")
     app = write_corpus(folder / "app")
-    write_files(app, {"bare.py": "class Shed:\n    def mow(self):\n        # TODO\n        return 1\n"})
+    write_files(app, {"bare.py": 'class Shed:\n    def mow(self):\n        """TODO"""\n        return 1\n'})
     commit_all(app)
     function = "// Open{0} opens the {0} door.\nfunc Open{0}() {{ {0}.open() }}\n"
     files = {f"door_{n}.go": "package doors\n\n" + function.format(noun(500 + n)) for n in range(90)}

@@ -13,7 +13,7 @@ from flows.jobs.report import report
 from flows.jobs.request import Request
 from flows.jobs.scoring.cuts import cut_rows
 from flows.jobs.stages import run_job
-from flows.jobs.storage.series import find_run
+from flows.jobs.storage.series import Series, find_run
 from flows.jobs.workspace import Run, Workspace
 from schemas.settings import ModelSettings
 from she_model.data.views import limit_of
@@ -156,6 +156,26 @@ def test_the_verdict_on_trust(run, changes, verdict):
     }
     (run.path / "metrics.json").write_text(json.dumps(run.metrics() | sound | changes))
     assert f"<strong>{verdict}" in report(run).read_text()
+
+
+@pytest.mark.parametrize(("p_value", "verdict"), [(0.4, "A tie: not promoted"), (0.01, "No: not promoted")])
+def test_a_tie_with_the_champion_reads_as_a_tie(run, p_value, verdict):
+    series = Series(run.workspace, run.series)
+    record = series.record()
+    gap = {"difference": -1.0, "interval": [-3.0, 1.0], "p_value": p_value}
+    record["decisions"][run.id] |= {"outcome": "not promoted", "rouge_l": gap}
+    series.save(record)
+    assert f"<strong>{verdict}" in report(run).read_text()
+
+
+def test_the_confidence_is_not_shown_as_a_forecast_of_overlap(run):
+    kept = {"rows": 1, "min_confidence": 0.5, "mean_confidence": 0.77, "right": 0.33, "rouge_l": 21.0}
+    (run.path / "metrics.json").write_text(json.dumps(run.metrics() | {"by_confidence": [kept]}))
+    for text in (report(run).read_text(), (run.path / "report.md").read_text()):
+        section = text.rpartition("Keeping the most confident summaries")[2].partition("Corpus")[0]
+        assert "the chance that a reader would call a summary good" in section
+        assert "33%" in section
+        assert "77%" not in section
 
 
 def test_the_scores_record_which_copies_were_looked_for(run):
