@@ -12,7 +12,7 @@ from typing import Any, Literal
 from cyclopts import App, CycloptsError, Group, Parameter
 from rich.console import Console
 
-from flows.cli.commands import code, history, stages, tools, whole_job
+from flows.cli.commands import code, history, inspection, stages, tools, whole_job
 from flows.cli.options import LogOptions
 
 # The library's script only defines its function, for a file of that name. Ours is saved as `_she`, or sourced.
@@ -48,7 +48,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Stage by stage": [stages.preprocess, stages.train, stages.evaluate, stages.report, stages.export],
     "Your code": [code.describe, code.annotate, code.graph],
     "Past runs": [history.runs, history.compare, history.promote, history.rollback, history.prune],
-    "Tools": [tools.score, tools.download, tools.doctor, completion],
+    "Tools": [inspection.inspect, tools.score, tools.download, tools.doctor, completion],
 }
 
 
