@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 
 from flows.reports.corpus.entries import Rejection
-from flows.reports.wording import PRETRAINING_OVERLAP, SIGNIFICANCE, clusters_in_words
+from flows.reports.wording import CONFIDENCE_AND_OVERLAP, PRETRAINING_OVERLAP, SIGNIFICANCE, clusters_in_words
 from schemas.graph import Graph
 from schemas.hub_names import is_hub_name
 from schemas.io.progress import clock
@@ -24,6 +24,10 @@ _INHERITED_KEYS = {
     "short": " Edited copies were not looked for among the rows of the model that it descends from.",
     "missing": " It descends from a model whose training rows are unknown.",
 }
+_FIRST_CONFIDENCE = (
+    "An earlier release stored these scores. Its confidence was fitted on validation rows, and estimated the chance "
+    "that a summary is close to the author's, at 40 ROUGE-L or more. Evaluating the run again gives today's confidence."
+)
 
 Tone = Literal["good", "mixed", "bad"]
 
@@ -197,6 +201,10 @@ class Report:
 
     def answers(self) -> list[Verdict]:
         return [self._quality(), self._progress(), self._trust()]
+
+    def confidence_note(self) -> str:
+        """The first release's scores, which have no key, hold a confidence of another meaning."""
+        return CONFIDENCE_AND_OVERLAP if "key" in self.metrics else _FIRST_CONFIDENCE
 
     def confidence_table(self) -> list[list[str]]:
         """With its header. It is empty if the confidence was not calibrated."""

@@ -5,7 +5,6 @@ import textwrap
 from flows.reports.changes import change_sentences, change_tables
 from flows.reports.contents import Report
 from flows.reports.predictions import worst_table
-from flows.reports.wording import CONFIDENCE_AND_OVERLAP
 from schemas.io.markdown import table, text
 from schemas.runs import Changes, Intervals, Scores
 
@@ -87,7 +86,7 @@ def report_markdown(report: Report) -> str:
     confidence_table = report.confidence_table()
     if confidence_table:
         header, *rows = confidence_table
-        sections += ["## Keeping the most confident summaries", CONFIDENCE_AND_OVERLAP, table(header, rows)]
+        sections += ["## Keeping the most confident summaries", report.confidence_note(), table(header, rows)]
     sections += [
         f"Brackets hold 95% intervals. {report.resampling()}",
         _signatures(report),

@@ -14,7 +14,6 @@ from flows.reports.contents import Report
 from flows.reports.corpus.entries import place_of
 from flows.reports.graph_drawing import to_svg
 from flows.reports.predictions import WORST_ROWS, listed_predictions, worst_table
-from flows.reports.wording import CONFIDENCE_AND_OVERLAP
 from schemas.runs import CurvePoint, Metrics
 
 # The lines of a series' chart, with their columns in the history.
@@ -76,7 +75,6 @@ def report_page(report: Report) -> str:
         length_chart=_length_chart(report.metrics),
         confidence_chart=_confidence_chart(report.metrics),
         confidence_table=report.confidence_table(),
-        confidence_note=CONFIDENCE_AND_OVERLAP,
         listed=listed_predictions(report.predictions, report.model),
         worst_table=worst_table(report.predictions, report.model),
         worst_rows=WORST_ROWS,

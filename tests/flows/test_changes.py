@@ -116,7 +116,9 @@ def test_a_job_that_comes_back_to_an_older_run_compares_it_with_the_last(runs):
 def test_runs_of_the_first_release_are_compared(request, tmp_path):
     workspace = shutil.copytree(request.config.rootpath / "tests/fixtures/format-1-series", tmp_path / "workspace")
     first, second = Workspace(workspace).runs()
-    assert "Since the previous run" in report(second).read_text()
+    page = report(second).read_text()
+    assert "Since the previous run" in page
+    assert "Its confidence was fitted on validation rows" in page
     changes = json.loads((second.path / "changes.json").read_text())
     assert changes["previous"] == first.id
     assert changes["splits"]["train"]["after"] == second.record["dataset"]["splits"]["train"]["rows"]
