@@ -116,6 +116,8 @@ def test_a_job_that_comes_back_to_an_older_run_compares_it_with_the_last(runs):
 def test_runs_of_the_first_release_are_compared(request, tmp_path):
     workspace = shutil.copytree(request.config.rootpath / "tests/fixtures/format-1-series", tmp_path / "workspace")
     first, second = Workspace(workspace).runs()
+    kept = {"rows": 1, "min_confidence": 0.5, "mean_confidence": 0.5, "right": 1.0, "rouge_l": 50.0}
+    (second.path / "metrics.json").write_text(json.dumps(second.metrics() | {"by_confidence": [kept]}))
     page = report(second).read_text()
     assert "Since the previous run" in page
     assert "Its confidence was fitted on validation rows" in page

@@ -2,6 +2,7 @@
 
 import shutil
 
+import fsspec
 import pytest
 
 from flows.jobs.report import report
@@ -62,6 +63,14 @@ def test_the_overview_counts_rows_and_explains_rejections(dataset, cli):
 )
 def test_kept_and_rejected_functions_are_found_with_an_exact_name_first(dataset, cli, options, names):
     assert [row["name"] for row in cli("inspect", dataset.path, *options, "--json")["rows"]] == names
+
+
+def test_a_dataset_at_a_url_gives_the_same_answers(dataset, cli):
+    store = fsspec.filesystem("memory")
+    store.put(str(dataset.path), "/inspected", recursive=True)
+    there = cli("inspect", "memory://inspected", "--search=mow", "--json")
+    store.rm("/inspected", recursive=True)
+    assert there == cli("inspect", dataset.path, "--search=mow", "--json")
 
 
 def test_a_split_is_counted_whole(dataset, cli):

@@ -25,7 +25,7 @@ def _open(name: str, place: WorkspaceOptions) -> "Dataset":
 
     is_run = name in RUN_ALIASES or any(run.id == name for run in place.open().runs())
     if Path(name).exists() or not is_run:
-        return Dataset.open(Path(name))
+        return Dataset.open(name)
     run = place.find_run(name)
     dataset = run.dataset()
     if dataset is None:
@@ -118,7 +118,7 @@ def inspect(
         she inspect latest --search get_name
 
     Args:
-        dataset: A dataset's folder, or a run: an id, `latest` or `champion`.
+        dataset: A dataset's folder or URL, or a run: an id, `latest` or `champion`.
         search: Words of a function's name, class, path or comment. An exact name comes first.
         reason: List what was rejected for this reason.
         language: List functions in this language.

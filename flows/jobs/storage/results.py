@@ -63,7 +63,9 @@ class Results:
 
     def changes(self) -> Changes | None:
         """What changed since the previous run. A series' first run has none, and nor has one without a report."""
-        return read_checked(self.changes_path, Changes) if self.changes_path.is_file() else None
+        if not self.place.has(self.changes_path):
+            return None
+        return read_checked(self.place.fetch(self.changes_path), Changes)
 
     def save_changes(self, changes: Changes) -> None:
         """The caller holds a lock on the report."""

@@ -1,7 +1,7 @@
 """Reads what a dataset kept and what it rejected, a batch at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any, TypedDict
 
 import pyarrow as pa
@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from flows.reports.corpus.reasons import meaning_of
+from pipelines.dataset.output.destination import REJECTIONS
 from schemas.dataset import Counts, Dataset
 from schemas.errors import SheError
 from schemas.io.parquet import DAMAGE
+from schemas.io.urls import opened
 
 _EXAMPLES = 3
 # Examples are chosen among the first so many of each reason. Files are stored in the order of a hash.
@@ -28,31 +30,34 @@ class Rejection(TypedDict):
     examples: list[Entry]
 
 
-def _batches(dataset: Dataset, path: Path, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _batches(dataset: Dataset, address: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """A column that an earlier release did not store is null."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with (
+            opened(address) if dataset.is_remote else nullcontext(address) as source,
+            pq.ParquetFile(source, page_checksum_verification=True) as file,
+        ):
             stored = [name for name in columns if name in file.schema_arrow.names]
-            for batch in file.iter_batches(columns=stored):
+            for batch in file.iter_batches(columns=stored, use_threads=False):
                 absent = pa.nulls(len(batch), pa.string())
                 yield pa.record_batch({name: batch[name] if name in stored else absent for name in columns})
     except PermissionError:
         raise
     except DAMAGE as error:
-        raise SheError(f"{path} is missing or damaged. Delete {dataset.path} and preprocess it again.") from error
+        raise SheError(f"{address} is missing or damaged. Delete {dataset.path} and preprocess it again.") from error
 
 
 def kept_batches(dataset: Dataset, splits: Sequence[str], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """Each has the column `split` too."""
     for split in splits:
-        for shard in dataset.shards(split):
+        for shard in dataset.shard_addresses(split):
             for batch in _batches(dataset, shard, columns):
                 yield batch.append_column("split", pa.repeat(split, len(batch)))
 
 
 def rejected_batches(dataset: Dataset) -> Iterator[pa.RecordBatch]:
-    for path in sorted(dataset.path.glob("rejected/*.parquet")):
-        yield from _batches(dataset, path, _REJECTED_COLUMNS)
+    if dataset.manifest["counts"]["rejected"]:
+        yield from _batches(dataset, f"{dataset.path}/{REJECTIONS}", _REJECTED_COLUMNS)
 
 
 def place_of(entry: Mapping[str, Any]) -> str:
