@@ -48,6 +48,8 @@ def copy_report(results: Results, out: Path | str) -> Path | str:
         make_private_folder(out)
     target = StoredPath.at(out)
     results.fetch()
+    if results.changes():
+        (target / results.changes_path.name).upload(results.changes_path)
     for file in (results.metrics_path, results.spreadsheet_path, results.markdown_path, results.page_path):
         (target / file.name).upload(file)
     return out
