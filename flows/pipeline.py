@@ -24,6 +24,7 @@ from pydantic import BaseModel
 from flows import tasks
 from flows.artifacts import create_artifacts
 from flows.experiments.running import run_experiment
+from flows.flow_runs import journalled
 from flows.jobs.request import Request
 from flows.jobs.stages import Preprocessed
 from flows.jobs.storage.publish import check_destination
@@ -208,7 +209,7 @@ def _pipeline(
         publish=publish,
     )
     with _secrets_kept_from_children(), _log_kept_on_server():
-        return _run_alone_in_series(request.checked(), on_work_pools).id
+        return journalled(request, lambda checked: _run_alone_in_series(checked, on_work_pools)).id
 
 
 def _run_alone_in_series(request: Request, on_work_pools: bool) -> Run:

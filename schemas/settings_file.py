@@ -10,14 +10,18 @@ from schemas.errors import SheError
 from schemas.settings import FIELDS, Settings, flatten
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """The file's values under dotted keys. Beside the settings, it may name a `preset`."""
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SheError(f"Cannot read the settings in {path}: {error.strerror}.") from error
     except ValueError as error:
         raise SheError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The file's values under dotted keys. Beside the settings, it may name a `preset`."""
+    return flatten(read_toml(path))
 
 
 def _parse_value(key: str, text: str) -> Any:

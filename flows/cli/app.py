@@ -5,15 +5,16 @@ It imports its job when it is called, so that `--help` loads nothing heavy.
 """
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 from rich.console import Console
 
-from flows.cli.commands import code, history, inspection, stages, tools, whole_job
-from flows.cli.options import LogOptions
+from flows.cli.commands import code, history, inspection, project, stages, tools, whole_job
+from flows.cli.options import LogOptions, SettingsOptions, UsageError, WorkspaceOptions
 
 # The library's script only defines its function, for a file of that name. Ours is saved as `_she`, or sourced.
 _ZSH_ENDING = """\
@@ -45,6 +46,7 @@ def completion(shell: Literal["bash", "zsh", "fish"], /, *, logs: LogOptions = L
 
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "The whole job": [whole_job.run, whole_job.schedule, whole_job.experiment],
+    "A nightly job": [project.init, project.check, project.ui],
     "Stage by stage": [stages.preprocess, stages.train, stages.evaluate, stages.report, stages.export],
     "Your code": [code.describe, code.annotate, code.graph],
     "Past runs": [history.runs, history.compare, history.promote, history.rollback, history.prune],
@@ -77,23 +79,21 @@ def _build_app() -> App:
 app = _build_app()
 
 
-class UsageError(Exception):
-    """A command line that cannot be read. Its message is the whole line to print."""
-
-    def __init__(self, cause: str, command_names: Sequence[str] = ()) -> None:
-        command = " ".join(["she", *command_names])
-        sentence = " ".join(cause.split())
-        if not sentence.endswith((".", "?")):
-            sentence += "."
-        super().__init__(f"{command}: {sentence} See `{command} --help`.")
-
-
 @dataclass(frozen=True)
 class Invocation:
     """A command with its arguments, ready to be called."""
 
     command: functools.partial[Any]
     logs: LogOptions
+
+
+def _share_config(bound: inspect.BoundArguments) -> None:
+    """The file that `--config` names holds both the place and the settings."""
+    places = (value for value in bound.arguments.values() if isinstance(value, WorkspaceOptions))
+    config = next(places, WorkspaceOptions()).config
+    for name, parameter in bound.signature.parameters.items():
+        if config and isinstance(parameter.default, SettingsOptions):
+            bound.arguments[name] = replace(bound.arguments.get(name, parameter.default), config=config)
 
 
 def parse(arguments: Sequence[str]) -> Invocation:
@@ -104,5 +104,6 @@ def parse(arguments: Sequence[str]) -> Invocation:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise UsageError(str(error), error.command_chain or ()) from error
+    _share_config(bound)
     log_options = (value for value in bound.arguments.values() if isinstance(value, LogOptions))
     return Invocation(functools.partial(command, *bound.args, **bound.kwargs), next(log_options, LogOptions()))

@@ -8,8 +8,9 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from flows.cli.app import UsageError, parse
+from flows.cli.app import parse
 from flows.cli.logs import line_prefix, log_to_stderr
+from flows.cli.options import UsageError
 from schemas.errors import FULL_DISK_FIX, ServerFailed, SheError
 from schemas.io.collector import collect_less_often
 from schemas.io.credentials import masked, scrub
@@ -69,6 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         invocation.command()
         sys.stdout.flush()
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        return _MISUSED
     except BrokenPipeError:
         _discard_further_output()
         return _PIPE_CLOSED

@@ -1,15 +1,21 @@
 """The options that several commands share. A command takes a whole group by naming its class as a parameter's type."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter, validators
 
 from flows.cli import completion
 from flows.cli.values import ColumnName, Count, File, Flag, LanguageName, Location, Patterns, Positive, RunName
+from flows.nightly import PROJECT_FILE
 
 if TYPE_CHECKING:
     from flows.jobs.workspace import Run, Workspace
+    from flows.nightly.project_file import ProjectFile
+
+_DEFAULT_WORKSPACE = "she-workspace"
 
 # Help lists the groups in this order, after a command's own options.
 _WORKSPACE = Group.create_ordered("Workspace")
@@ -19,6 +25,17 @@ _CORPUS = Group.create_ordered("Corpus")
 _RUNNER = Group.create_ordered("Runner")
 _OUTPUT = Group.create_ordered("Output")
 _ONE_PARENT = Group(validator=validators.mutually_exclusive)
+
+
+class UsageError(Exception):
+    """A command line that cannot be read. Its message is the whole line to print."""
+
+    def __init__(self, cause: str, command_names: Sequence[str] = ()) -> None:
+        command = " ".join(["she", *command_names])
+        sentence = " ".join(cause.split())
+        if not sentence.endswith((".", "?")):
+            sentence += "."
+        super().__init__(f"{command}: {sentence} See `{command} --help`.")
 
 
 @Parameter(name="*", group=_OUTPUT)
@@ -41,10 +58,53 @@ class OutputOptions(LogOptions):
 @Parameter(name="*", group=_WORKSPACE)
 @dataclass(frozen=True, kw_only=True)
 class WorkspaceOptions:
-    workspace: Annotated[Location, Parameter(metavar="DIR")] = "she-workspace"
+    named_workspace: Annotated[
+        Location | None, Parameter(name="--workspace", metavar="DIR", show_default="she-workspace")
+    ] = None
     "Where runs are kept."
     name: Annotated[str | None, Parameter(metavar="SERIES")] = None
     "The series. By default, the one that shares a source."
+    config: File | None = None
+    "A TOML file of a job or of settings, which you trust. By default, a she.toml in this folder, with limits."
+
+    def project(self) -> "ProjectFile | None":
+        """The file that was named, or else the one that is found. It is read anew each time."""
+        if self.config is None and not Path(PROJECT_FILE).is_file():
+            return None
+        from flows.nightly.project_file import ProjectFile
+
+        return ProjectFile.read(self.config or Path(PROJECT_FILE), is_named=self.config is not None)
+
+    @property
+    def workspace(self) -> Location:
+        if self.named_workspace is not None:
+            return self.named_workspace
+        project = self.project()
+        if project is None or not project.holds_a_job:
+            return _DEFAULT_WORKSPACE
+        from flows.nightly.trust import require_trusted_workspace
+
+        written = project.job.workspace or _DEFAULT_WORKSPACE
+        require_trusted_workspace(project, written)
+        return project.locate(written)
+
+    def require_own_workspace(self) -> None:
+        """For a command that may start the workspace's server."""
+        project = self.project()
+        if project and self.named_workspace is None:
+            from flows.nightly.trust import require_own_workspace
+
+            require_own_workspace(project, str(self.workspace))
+
+    def name_in_file(self) -> str | None:
+        """The file's series, unless another workspace was named."""
+        project = self.project() if self.config or self.named_workspace is None else None
+        return project.job.name if project else None
+
+    def series(self) -> str | None:
+        """The series of `latest` and `champion`."""
+        name = self.name or self.name_in_file()
+        return name if self.name or name in self.open().series_names() else None
 
     def open(self) -> "Workspace":
         from flows.jobs.workspace import Workspace
@@ -53,9 +113,9 @@ class WorkspaceOptions:
 
     def find_run(self, run_name: str) -> "Run":
         """`run_name` is an id, `latest` or `champion`."""
-        from flows.jobs.storage.series import find_run
+        from flows.jobs.storage.series import RUN_ALIASES, find_run
 
-        return find_run(self.open(), run_name, self.name)
+        return find_run(self.open(), run_name, self.series() if run_name in RUN_ALIASES else self.name)
 
 
 @Parameter(name="*", group=_TRAINING)
@@ -133,8 +193,8 @@ class ChosenSettings:
 @Parameter(name="*", group=_SETTINGS)
 @dataclass(frozen=True, kw_only=True)
 class SettingsOptions:
-    config: File | None = None
-    "A TOML file of settings."
+    # `--config` belongs to `WorkspaceOptions`, from which it is copied here.
+    config: Annotated[Path | None, Parameter(parse=False)] = None
     assignments: Annotated[
         tuple[str, ...],
         Parameter(name="--set", completer=completion.settings, metavar="KEY=VALUE", show_default=False),
@@ -142,14 +202,21 @@ class SettingsOptions:
     "One setting, such as search.beam=5."
 
     def resolve(self, training: TrainingOptions | None = None, corpus: CorpusOptions | None = None) -> ChosenSettings:
+        """With the settings of the file that `--config` names."""
+        from_file = {}
+        if self.config:
+            from flows.nightly.project_file import ProjectFile
+
+            from_file = ProjectFile.read(self.config, is_named=True).settings()
+        return self.over(from_file, training or TrainingOptions(), corpus or CorpusOptions())
+
+    def over(self, from_file: dict[str, Any], training: TrainingOptions, corpus: CorpusOptions) -> ChosenSettings:
         """The file comes first, then `--set`, then the options that stand for one setting. A later one wins."""
         from schemas.hub_names import full_name
         from schemas.presets import DEFAULT_PRESET
-        from schemas.settings_file import parse_assignments, read_config
+        from schemas.settings_file import parse_assignments
 
-        training = training or TrainingOptions()
-        corpus = corpus or CorpusOptions()
-        from_file = read_config(self.config) if self.config else {}
+        from_file = dict(from_file)
         preset_from_file = str(from_file.pop("preset", DEFAULT_PRESET))
         if training.minutes is not None:  # A budget that is asked for must not lose to a count of steps in the file.
             from_file.pop("train.steps", None)

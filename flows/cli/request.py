@@ -3,28 +3,30 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from flows.cli.options import CorpusOptions, RunnerOptions, SettingsOptions, TrainingOptions, WorkspaceOptions
+from flows.cli.options import (
+    ChosenSettings,
+    CorpusOptions,
+    RunnerOptions,
+    SettingsOptions,
+    TrainingOptions,
+    WorkspaceOptions,
+)
 from flows.cli.values import Location
 
 if TYPE_CHECKING:
     from flows.jobs.request import Request
 
 
-def checked_request(
+def unchecked_request(
     sources: Sequence[Location],
     place: WorkspaceOptions,
-    settings: SettingsOptions,
-    corpus: CorpusOptions,
+    chosen: ChosenSettings,
     runner: RunnerOptions,
-    training: TrainingOptions | None = None,
     publish: str | None = None,
 ) -> "Request":
-    """Raises for every mistake that can be seen before any work is done."""
-    from flows.jobs.keys.parents import require_parent_exists
     from flows.jobs.request import Request
 
-    chosen = settings.resolve(training, corpus)
-    request = Request(
+    return Request(
         sources=[str(source) for source in sources],
         workspace=str(place.workspace),
         name=place.name,
@@ -34,6 +36,25 @@ def checked_request(
         runner=runner.runner,
         runner_options=list(runner.runner_options),
         publish=publish,
-    ).checked()
-    require_parent_exists(place.open(), request.full_settings().train.start_from)
+    )
+
+
+def checked(request: "Request") -> "Request":
+    """Raises for every mistake that can be seen before any work is done."""
+    from flows.jobs.keys.parents import require_parent_exists
+    from flows.jobs.workspace import Workspace
+
+    request = request.checked()
+    require_parent_exists(Workspace(request.workspace), request.full_settings().train.start_from)
     return request
+
+
+def checked_request(
+    sources: Sequence[Location],
+    place: WorkspaceOptions,
+    settings: SettingsOptions,
+    corpus: CorpusOptions,
+    runner: RunnerOptions,
+    training: TrainingOptions | None = None,
+) -> "Request":
+    return checked(unchecked_request(sources, place, settings.resolve(training, corpus), runner))

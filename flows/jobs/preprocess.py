@@ -82,7 +82,8 @@ def _build(request: Request, series: Series, out: str | Path | None, stages: str
         except SheError as error:
             # A store that fails may hide the ledger, and a job that has lost a race knows nothing of the winner's.
             is_in_doubt = workspace.is_remote and isinstance(error, TransientError | StoreError)
-            if not (is_in_doubt or _is_worth_keeping(series, error)):
+            has_named_journal = request.name is not None and (series.path / "journal").exists()
+            if not (is_in_doubt or has_named_journal or _is_worth_keeping(series, error)):
                 workspace.remove(series.path)
             raise
 

@@ -1,5 +1,6 @@
 """The commands that list, compare, promote and remove a workspace's runs."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -13,20 +14,49 @@ if TYPE_CHECKING:
     from flows.jobs.scoring.compare import Comparison
     from flows.jobs.workspace import Run
 
-_LISTED_COLUMNS = ["run_id", "series", "train_rows", "steps", "bleu", "rouge_l", "promotion"]
+_RUN_COLUMNS = ["run_id", "series", "train_rows", "steps", "bleu", "rouge_l", "interval", "valid_bleu", "promotion"]
+_ATTEMPT_COLUMNS = ["started", "series", "outcome", "run_id", "rouge_l", "interval"]
+# The commit in flask@1a2b3c4d5e6f…, or the checksum in code.zip@sha256:1a2b3c4d5e6f…
+_REVISION = re.compile(r"@(?:sha256:)?([0-9a-f]{7})[0-9a-f]*(?: |$)")
+_MOST_REVISIONS = 3
+
+
+def _shown(record: dict[str, Any]) -> dict[str, Any]:
+    """With the columns that only the table has."""
+    low, high = record["rouge_l_low"], record["rouge_l_high"]
+    revisions = _REVISION.findall(record["revisions"] or "")
+    more = f",+{len(revisions) - _MOST_REVISIONS}" if len(revisions) > _MOST_REVISIONS else ""
+    return record | {
+        "interval": None if low is None else f"{low:.1f}-{high:.1f}",
+        "revisions": ",".join(revisions[:_MOST_REVISIONS]) + more,
+        "": "champion" if record["champion"] else "",
+    }
 
 
 def _runs_table(records: list[dict[str, Any]]) -> str:
-    rows = [[*_LISTED_COLUMNS, ""]]
+    shown = [_shown(record) for record in records]
+    optional = [column for column in ("revisions", "settings") if any(record[column] for record in shown)]
+    columns = [*_RUN_COLUMNS, *optional, ""]
+    return table([columns, *([record[column] for column in columns] for record in shown)])
+
+
+def _attempts_table(records: list[dict[str, Any]]) -> str:
+    """The reason comes last and is not aligned, since it is a sentence."""
+    columns = [*_ATTEMPT_COLUMNS, "revisions", ""]
+    shown = [_shown(record) | {"started": f"{record['started']:%Y-%m-%d %H:%M}Z"} for record in records]
+    lines = table([columns, *([record[column] for column in columns] for record in shown)]).splitlines()
+    notes = ["reason"]
     for record in records:
-        cells = [record[column] for column in _LISTED_COLUMNS]
-        title = "champion" if record["champion"] else ""
-        rows.append([*cells, title])
-    return table(rows)
+        warnings = f"Warning: {record['warnings']}" if record["warnings"] else None
+        log = f"Log: {record['log']}" if record["outcome"] == "failed" else None
+        notes.append(" ".join(filter(None, [record["reason"], warnings, log])))
+    width = max(map(len, lines))
+    return "\n".join(f"{line:{width}}  {note}".rstrip() for line, note in zip(lines, notes, strict=True))
 
 
 def runs(
     *,
+    every_attempt: Annotated[Flag, Parameter(name="--all")] = False,
     csv: Flag = False,
     format: Literal["table", "json", "csv"] = "table",
     place: WorkspaceOptions = WorkspaceOptions(),
@@ -38,17 +68,22 @@ def runs(
         she runs --csv > runs.csv
 
     Args:
+        every_attempt: List each attempt in the journal, also those that failed or changed nothing.
         csv: The same as --format csv.
         format: What to print.
     """
     from flows.jobs.history import history
-    from flows.reports.spreadsheet import to_csv
+    from flows.nightly.listing import attempts
 
-    past_runs = history(place.open(), place.name)
+    past_runs = (attempts if every_attempt else history)(place.open(), place.name)
     if output.json or format == "json":
         print_json(past_runs.to_pylist())
     elif csv or format == "csv":
+        from flows.reports.spreadsheet import to_csv
+
         print(to_csv(past_runs).rstrip())
+    elif every_attempt:
+        print(_attempts_table(past_runs.to_pylist()))
     else:
         print(_runs_table(past_runs.to_pylist()))
 
@@ -132,7 +167,7 @@ def rollback(*, place: WorkspaceOptions = WorkspaceOptions(), output: OutputOpti
     from flows.jobs.promote import roll_back
     from flows.jobs.storage.series import only_series
 
-    series = only_series(place.open(), place.name)
+    series = only_series(place.open(), place.series())
     champion = roll_back(series)
     _announce_champion(output, champion)
 
@@ -148,14 +183,9 @@ def prune(
     Args:
         keep: How many of the newest runs to keep in each series.
     """
-    from flows.jobs.report import write_index
-    from flows.jobs.storage.prune import prune
+    from flows.nightly.retention import prune_runs
 
     workspace = place.open()
-    removed = prune(workspace, keep, place.name)
-    if removed:
-        write_index(workspace)
-        text = "\n".join(f"Removed {path}" for path in removed)
-    else:
-        text = "Nothing to remove."
+    removed = [workspace.address_of(path) for path in prune_runs(workspace, keep, place.name)]
+    text = "\n".join(f"Removed {path}" for path in removed) or "Nothing to remove."
     print_result(output, removed, text)

@@ -1,6 +1,7 @@
 """Removes old runs, and the datasets that only they used."""
 
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from flows.jobs.storage.series import Series
@@ -18,6 +19,8 @@ def _ids_to_keep(series: Series, runs: list[Run], keep: int) -> set[str]:
         kept.add(champion.id)
     # An unfinished run that is newer than all finished ones can still be resumed, and needs its parent for that.
     resumable = runs[runs.index(trained[-1]) + 1 :] if trained else runs
+    # A job that fails every night must not fill the disk with them.
+    resumable = resumable[-max(keep, 1) :]
     for run in runs:
         if run in resumable or run.is_locked:
             kept.add(run.id)
@@ -26,9 +29,9 @@ def _ids_to_keep(series: Series, runs: list[Run], keep: int) -> set[str]:
     return kept
 
 
-def _prune_series(series: Series, keep: int) -> list[Path]:
+def _prune_series(series: Series, keep: int, spared: Collection[str]) -> list[Path]:
     runs = series.workspace.runs(series.name)
-    kept = _ids_to_keep(series, runs, keep)
+    kept = _ids_to_keep(series, runs, keep).union(spared)
     needed_datasets = {run.dataset_path for run in runs if run.id in kept}
     unneeded = [run.path for run in runs if run.id not in kept]
     unneeded += sorted(set(series.path.glob("datasets/[!.]*")).difference(needed_datasets))
@@ -47,8 +50,8 @@ def _prune_parents(workspace: Workspace) -> list[Path]:
     return unneeded
 
 
-def prune(workspace: Workspace, keep: int, series: str | None = None) -> list[Path]:
-    """Removes all runs but each series' newest `keep` and its champion, and the data that only they used."""
+def prune(workspace: Workspace, keep: int, series: str | None = None, spared: Collection[str] = ()) -> list[Path]:
+    """Keeps each series' newest `keep` runs, its champion and those `spared`. The rest go, with their data."""
     if series and series not in workspace.series_names():
         raise SheError(f"{workspace.location} has no series {series}. `she runs` lists them.")
     removed = []
@@ -59,6 +62,6 @@ def prune(workspace: Workspace, keep: int, series: str | None = None) -> list[Pa
             workspace.lock(f"champion-{name}"),
             workspace.lock("runs"),
         ):
-            removed += _prune_series(Series(workspace, name), keep)
+            removed += _prune_series(Series(workspace, name), keep, spared)
             removed += _prune_parents(workspace)
     return removed

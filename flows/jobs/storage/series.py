@@ -89,17 +89,18 @@ def _new_name(workspace: Workspace, source: str) -> str:
     return name
 
 
-def _name_for(workspace: Workspace, identities: Sequence[str]) -> str:
+def name_for_sources(workspace: Workspace, identities: Sequence[str], namesake: str = "") -> str:
+    """The series that shares a source. Otherwise a new name, after `namesake` or the first source."""
     sharing = [series.name for series in _all_series(workspace) if series.sources().intersection(identities)]
     if len(sharing) > 1:
         raise SheError(f"These sources belong to the series {' and '.join(sharing)}. Choose one with --name.")
-    return sharing[0] if sharing else _new_name(workspace, identities[0])
+    return sharing[0] if sharing else _new_name(workspace, namesake or identities[0])
 
 
 def join_series(workspace: Workspace, identities: Sequence[str], name: str | None) -> Series:
     """The named series, else the one that shares a source, else a new one."""
     with workspace.lock("series"):
-        series = Series(workspace, _name_for(workspace, identities) if name is None else name)
+        series = Series(workspace, name_for_sources(workspace, identities) if name is None else name)
         record = SeriesRecord(format_version=FORMAT_VERSION, sources=sorted(series.sources().union(identities)))
         if series.path.exists():
             write_record(series.path / _SERIES_RECORD, record, only_writer=True)
