@@ -20,7 +20,14 @@ from pipelines.dataset.job import Job, Runner, installed_code
 from pipelines.dataset.licences import licences_of
 from pipelines.dataset.output import assembly
 from pipelines.dataset.output.card import dataset_card
-from pipelines.dataset.output.destination import CARD, REJECTIONS, StoredDataset, finished_at, replacing
+from pipelines.dataset.output.destination import (
+    CARD,
+    REJECTIONS,
+    StoredDataset,
+    finished_at,
+    replacing,
+    require_writable,
+)
 from pipelines.dataset.output.latest import Latest
 from pipelines.dataset.output.shards import WRITING_SHARDS
 from pipelines.dataset.reading.census import require_comments
@@ -194,6 +201,8 @@ def build_dataset(
     scratch = series / "scratch"
     forget_connections()
     place = StoredPath.at(destination or datasets or series / "datasets")
+    if destination:
+        require_writable(place)
     with (
         _started(StoredPath.at(stage or series / "stage"), settings, scratch) as job,
         open_database(scratch / "keys.duckdb", runner.workers) as database,

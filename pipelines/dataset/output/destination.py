@@ -75,6 +75,13 @@ def is_replaceable(folder: StoredPath) -> bool:
     return is_ours and all(map(_OUR_FILE.fullmatch, names))
 
 
+def require_writable(folder: StoredPath) -> None:
+    """A missing bucket, or a lack of access, must not come to light only after all the parsing."""
+    if folder.is_remote and not folder.files():
+        (folder / _UNFINISHED).write(b"")
+        (folder / _UNFINISHED).remove()
+
+
 @contextmanager
 def _on_disk(folder: Path, job: Job, private: bool) -> Iterator[StoredPath]:
     with atomic_folder(folder, private) as scratch:
