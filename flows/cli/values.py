@@ -59,7 +59,6 @@ Seeds = Annotated[tuple[int, ...], Parameter(converter=_read_seeds, metavar="N,N
 
 Flag = Annotated[bool, Parameter(show_default=False)]
 File = Annotated[Path, Parameter(metavar="FILE")]
-Folder = Annotated[Path, Parameter(metavar="DIR")]
 # A shell completes it as a path, but it arrives as the text that was typed: `Path` would mangle a URL or a glob.
 Location = str | Path
 FolderOrUrl = Annotated[Location, Parameter(metavar="DIR")]

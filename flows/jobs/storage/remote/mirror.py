@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from flows.jobs.storage.remote import layout
-from flows.jobs.storage.remote.bucket import Bucket
+from flows.jobs.storage.remote.bucket import Bucket, Conflict
 from flows.jobs.storage.remote.leases import Lease, is_leased
 from pipelines.store import StoredPath, concurrently
 from schemas.errors import SheError
@@ -188,7 +188,10 @@ class Mirror:
         with self._busy, suppress(SheError):
             self._discard(itertools.filterfalse(layout.is_journal, self._changed()))
             self.refresh()
-            self.commit(self.path)
+            try:
+                self.commit(self.path)
+            except Conflict:  # It would stand in the way of every later commit.
+                self._discard(self._changed())
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
