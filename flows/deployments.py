@@ -178,10 +178,8 @@ class Scheduler:
         self._read_content = content
         try:
             job = file.reread()
-            if job.request.workspace != before.request.workspace or job.request.name not in (
-                None,
-                self._journal.series,
-            ):
+            has_same_series = job.request.name in (before.request.name, self._journal.series)
+            if job.request.workspace != before.request.workspace or not has_same_series:
                 raise SheError("Its name or its workspace has changed. Start the schedule again.")
             if (job.request, job.timing) != (before.request, before.timing):
                 await self._deploy(job)

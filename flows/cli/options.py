@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter, validators
 from flows.cli import completion
 from flows.cli.values import ColumnName, Count, File, Flag, LanguageName, Location, Patterns, Positive, RunName
 from flows.nightly import PROJECT_FILE
+from schemas.errors import SheError
 
 if TYPE_CHECKING:
     from flows.jobs.workspace import Run, Workspace
@@ -27,7 +28,7 @@ _OUTPUT = Group.create_ordered("Output")
 _ONE_PARENT = Group(validator=validators.mutually_exclusive)
 
 
-class UsageError(Exception):
+class UsageError(SheError):
     """A command line that cannot be read. Its message is the whole line to print."""
 
     def __init__(self, cause: str, command_names: Sequence[str] = ()) -> None:

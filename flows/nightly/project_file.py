@@ -62,7 +62,7 @@ def _job_table(path: Path, values: dict[str, Any]) -> JobTable:
         if problem["type"] == "extra_forbidden":
             known = ", ".join(ScheduleTable.model_fields)
             raise SheError(f"{path}: [schedule] has no key {problem['loc'][-1]}. It takes {known}.") from None
-        raise SheError(f"{path}: {first_problem(error)}.") from None
+        raise SheError(f"{path}: {first_problem(error).replace(' String should', ' should')}.") from None
 
 
 def _refuse_misplaced_keys(path: Path, settings: dict[str, Any]) -> None:

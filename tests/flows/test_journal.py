@@ -23,6 +23,7 @@ from flows.nightly.duties import Duties
 from flows.nightly.journal import KILLED, Journal, now
 from flows.nightly.tracking import log_to_mlflow
 from schemas.errors import SheError
+from tests.flows.s3_server import serving
 from tests.support import TINY, write_corpus
 
 EVERY_OUTCOME = ["finished", "unchanged", "failed", "cancelled"]
@@ -222,3 +223,16 @@ def test_mlflow_shows_a_run_once(run):
     assert logged.data.metrics["rouge_l"] == run.metrics()["systems"]["she"]["rouge_l"]
     assert logged.data.params["train.steps"] == "4"
     assert len(client.get_metric_history(logged.info.run_id, "loss")) == len(run.training()["curve"])
+
+
+def test_another_machine_reads_the_journal_in_a_bucket(tmp_path, monkeypatch, cli):
+    with serving() as (_, s3):
+        s3.mkdir("team")
+        job = Request([write_corpus(tmp_path / "src", files=1)], "s3://team/she", "src")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
+        fail(job, SheError("It broke."))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second"))
+        (row,) = cli("runs", "--all", "--json", "--workspace=s3://team/she")
+        assert (row["outcome"], row["reason"]) == ("failed", "It broke.")
+        assert b"It broke." in s3.cat(row["log"])
+        assert failed_checks(cli, "--workspace=s3://team/she") == "attempt, result"

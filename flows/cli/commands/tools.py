@@ -5,6 +5,7 @@ from pathlib import Path
 from flows.cli.logs import silence_prefect
 from flows.cli.options import OutputOptions, RunnerOptions, WorkspaceOptions
 from flows.cli.output import print_json, print_result, table
+from flows.cli.project import away_from_found_files
 from flows.cli.values import File, Flag, RunName
 from schemas.errors import SheError
 from schemas.hub_names import full_name, is_hub_name
@@ -89,15 +90,17 @@ def doctor(
         she doctor --workspace /shared/she
     """
     silence_prefect()
-    from flows.cli.doctor import examine
-    from pipelines.beam.runner import BeamRunner
+    workspace = place.open()
+    with away_from_found_files(runner.runner_options):
+        from flows.cli.doctor import examine
+        from pipelines.beam.runner import BeamRunner
 
-    beam_runner = BeamRunner(runner.runner, runner.workers, list(runner.runner_options))
-    findings = {}
-    for name, finding in examine(place.open(), beam_runner):
-        findings[name] = finding
-        if not output.json:  # A check may take seconds, so each is printed as it ends.
-            print(f"{finding.status:8}{name:11}{finding.detail}", flush=True)
+        beam_runner = BeamRunner(runner.runner, runner.workers, list(runner.runner_options))
+        findings = {}
+        for name, finding in examine(workspace, beam_runner):
+            findings[name] = finding
+            if not output.json:  # A check may take seconds, so each is printed as it ends.
+                print(f"{finding.status:8}{name:11}{finding.detail}", flush=True)
     if output.json:
         print_json({name: finding._asdict() for name, finding in findings.items()})
     failed = [name for name, finding in findings.items() if finding.status == "problem"]
