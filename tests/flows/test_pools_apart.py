@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 import httpx
+import pytest
 
 from flows.server import PRIVACY
 from tests.flows.s3_server import KEY, SECRET, serving
@@ -20,6 +21,7 @@ PREFECT = [sys.executable, "-P", "-m", "prefect"]
 WORKSPACE = "s3://pools/she"
 
 
+@pytest.mark.skipif(not os.environ.get("SHE_SLOW_TESTS"), reason="It takes minutes. SHE_SLOW_TESTS=1 runs it")
 def test_the_flow_runs_twice_on_two_workers_and_a_third_machine_pulls_both_reports(tmp_path, request):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
