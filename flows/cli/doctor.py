@@ -118,7 +118,7 @@ def _workspace(workspace: Workspace) -> Finding:
     free = shutil.disk_usage(folder).free
     if free < _SMALL_DISK_BYTES:
         raise SheError(f"{folder} has only {free / 1e6:,.0f} MB free. Free some space, or name another --workspace.")
-    return Finding("ok", f"{workspace.path}, with {free / 1e9:,.0f} GB free")
+    return Finding("ok", f"{workspace.location}, with {free / 1e9:,.0f} GB free")
 
 
 def _load_a_grammar(_: Guard, name: str) -> None:

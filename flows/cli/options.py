@@ -62,7 +62,7 @@ class WorkspaceOptions:
     named_workspace: Annotated[
         Location | None, Parameter(name="--workspace", metavar="DIR", show_default="she-workspace")
     ] = None
-    "Where runs are kept."
+    "Where runs are kept: a folder, or an s3:// URL."
     name: Annotated[str | None, Parameter(metavar="SERIES")] = None
     "The series. By default, the one that shares a source."
     config: File | None = None
@@ -249,7 +249,7 @@ class CodeOptions:
     """Which functions to summarise, and with which model."""
 
     run: Annotated[RunName | None, Parameter(show_default="champion, or base if nothing is trained")] = None
-    "An id, `latest`, `champion`, `base`, or a model's folder."
+    "An id, `latest`, `champion`, `base`, or a model's folder or URL."
     language: Annotated[LanguageName, Parameter(show_default=False)] = ""
     "The language, where a file's name doesn't say. In a folder, the only one to read."
     exclude: Patterns = ()

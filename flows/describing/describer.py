@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from flows.describing.files import Selection
 from flows.describing.parsing import Portion, parsed
+from flows.jobs.storage.model_folders import downloaded_model, is_url
 from flows.jobs.storage.series import find_run
 from flows.jobs.storage.shipped import BASE, shipped_folder, shipped_models
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
@@ -80,6 +81,9 @@ def _load_named(model: str | Path | None, workspace: str | Path, series: str | N
     shipped = shipped_folder(model) if isinstance(model, str) else None
     if shipped:
         return _load_folder(shipped)
+    if isinstance(model, str) and is_url(model):
+        with downloaded_model(model) as folder:
+            return _load_folder(folder)
     if isinstance(model, Path) or "/" in model or Path(model, CONFIG).exists():
         return _load_folder(Path(model))
     from flows.jobs.train import read_model  # A folder's model loads sooner without all that training needs.
@@ -108,7 +112,7 @@ class Describer:
         *,
         tune_process: bool = False,
     ) -> "Describer":
-        """`model` is a model's folder, a run's id, `latest`, `champion`, or a shipped model such as `base`.
+        """`model` is a model's folder or URL, a run's id, `latest`, `champion`, or a shipped model such as `base`.
 
         By default it is the champion, or the base if the workspace has no trained run. `settings` are for search and
         hardware.

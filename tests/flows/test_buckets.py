@@ -363,3 +363,12 @@ def test_a_place_that_will_not_do_gets_one_line(jobs, s3, cli, arguments, expect
     assert "s3cret" not in line
     assert not s3.exists("typo")
     assert set(os.listdir()) <= {"she"}  # The cache.
+
+
+def test_a_model_at_a_url_describes_as_it_does_in_a_folder(jobs, cli, source):
+    local, remote = jobs
+    command = ["describe", source / "module_0.py", "--json"]
+    expected = cli(*command, f"--run={local.path}")
+    assert cli(*command, f"--run=s3://team/she/runs/{remote.id}") == expected
+    assert cli(*command, "--workspace=s3://team/she") == expected
+    assert "holds no model" in cli(*command, "--run=s3://team/nothing", status=1)
