@@ -189,7 +189,7 @@ def test_the_patch_applies_and_equals_writing(ask, run, tmp_path):
 
 
 def test_by_default_only_a_confident_summary_is_written(ask, tmp_path):
-    plain = "class Cart {\n    public Cart() { items = new ArrayList<>(); }\n}\n"
+    plain = "class ShoppingCart {\n    public ShoppingCart() { items = new ArrayList<>(); }\n}\n"
     write_files(tmp_path, {"Cart.java": plain, "odd.py": ODD})
     assert "Left 1 of 2 undocumented functions alone" in ask("annotate", ".", "--write", "--run=base").stderr
     assert "[she]" in (tmp_path / "Cart.java").read_text()

@@ -30,7 +30,6 @@ from schemas.errors import SheError
 from schemas.io.files import digest
 from schemas.runs import ParentModel
 from schemas.settings import ModelSettings, Settings
-from she_model.data.streaming import read_split
 
 log = logging.getLogger("she")
 
@@ -116,7 +115,8 @@ def _copied_parent(workspace: Workspace, reference: str, scratch: Path) -> Paren
 
 def _is_far_from_english(dataset: Dataset) -> bool:
     """Whether many summaries have letters that English lacks."""
-    references = next(read_split(dataset, "train", ["reference"]))["reference"]
+    first_shard = next(iter(dataset.shard_addresses("train")))
+    references = dataset.read_shard(first_shard, ["reference"])["reference"]
     has_other_letters = pc.match_substring_regex(references, _OTHER_LETTER)
     return bool(pc.mean(has_other_letters).as_py() > _OTHER_LANGUAGE_SHARE)
 
