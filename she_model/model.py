@@ -148,6 +148,8 @@ class Model(ABC):
         self.settings = settings
         self.network = network
         self.inputs = inputs
+        # Whether it is a shipped model or descends from one. Labels have borne the confidence out only for those.
+        self.is_vouched_for = False
 
     @classmethod
     @abstractmethod
@@ -222,7 +224,7 @@ class Model(ABC):
     def save(self, folder: Path, float16: bool = False) -> None:
         """`float16` halves the file. Loading gives the network's own precision either way."""
         write_tensors(folder / WEIGHTS, halved(self.weights()) if float16 else self.weights())
-        config = {"format_version": FORMAT_VERSION, "model": asdict(self.settings)}
+        config = {"format_version": FORMAT_VERSION, "model": asdict(self.settings), "vouched_for": self.is_vouched_for}
         write_record(folder / CONFIG, config | self.save_files(folder))
 
 
@@ -306,6 +308,7 @@ def _load(folder: Path, similar: int = 0) -> Model:
             model.load_weights(weights)
         except MismatchedWeights as error:
             raise SheError(f"The weights in {folder} don't match its {CONFIG}. Train the model again.") from error
+    model.is_vouched_for = config.get("vouched_for") is True
     return model
 
 

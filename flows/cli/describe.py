@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flows.cli.output import print_json
-from flows.describing.annotate import Annotator, Change
+from flows.describing.annotate import Annotator, Change, UntrustedModel
 from flows.describing.files import Selection, shown
-from flows.describing.parsing import parsed
+from flows.describing.parsing import Portion, parsed
 from pipelines.annotating.functions import Wanted
 from pipelines.languages.rules.base import Exemption
 from schemas.errors import SheError
@@ -145,6 +145,14 @@ def check_comments(selection: Selection, *, include_exempt: bool, as_json: bool)
     log.info("No function lacks a comment.")
 
 
+def _changes(annotator: Annotator, portions: Iterable[Portion]) -> Iterator[Change]:
+    """Writing nothing is no failure, so a model that cannot be trusted gets a warning."""
+    try:
+        yield from annotator.changes(portions)
+    except UntrustedModel as refusal:
+        log.warning("%s", refusal)
+
+
 def add_comments(
     selection: Selection, annotator: Annotator, *, include_exempt: bool, write: bool, as_json: bool
 ) -> None:
@@ -157,7 +165,7 @@ def add_comments(
     comments: list[Description] = []
     changed_files = 0
     unwritten_files = 0
-    for change in annotator.changes(portions):
+    for change in _changes(annotator, portions):
         if write and not _try_to_write(change):
             unwritten_files += 1
             continue
@@ -175,7 +183,7 @@ def add_comments(
             "Left %s of %s undocumented functions alone, as their confidence is below --min-confidence %g.",
             f"{annotator.doubtful:,}",
             f"{annotator.undocumented:,}",
-            annotator.min_confidence,
+            annotator.threshold,
         )
     _report_left_alone(left_alone)
     if unwritten_files:

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("she")
 
+DEFAULT_MIN_CONFIDENCE = 0.8
+
+
+class UntrustedModel(SheError):
+    """A model that has learnt a small corpus alone writes so much that is false that the checker's few slips prevail."""
+
 
 @dataclass(frozen=True)
 class Change:
@@ -63,15 +69,29 @@ class Annotator:
 
     # Called only if some function lacks a comment, so that no model is loaded in vain.
     describer: Callable[[], "Describer"]
-    min_confidence: float
+    # None, if the user has named none.
+    min_confidence: float | None
     undocumented: int = 0
     doubtful: int = 0
+
+    @property
+    def threshold(self) -> float:
+        return DEFAULT_MIN_CONFIDENCE if self.min_confidence is None else self.min_confidence
+
+    def _trusted_describer(self) -> "Describer":
+        describer = self.describer()
+        if self.min_confidence is None and not describer.is_vouched_for:
+            raise UntrustedModel(
+                "Nothing was written, because the confidence can be trusted only for the shipped models and those that "
+                "were trained from them. Use --run base, or name a --min-confidence and read the comments."
+            )
+        return describer
 
     def _confident(self, descriptions: dict[int, "Description"]) -> dict[int, "Description"]:
         return {
             number: description
             for number, description in descriptions.items()
-            if description.summary and description.confidence >= self.min_confidence
+            if description.summary and description.confidence >= self.threshold
         }
 
     def _comments_for(self, portion: Portion) -> list[tuple[Source, dict[int, "Description"]]]:
@@ -80,7 +100,7 @@ class Annotator:
         if not rows:
             return []
         chosen = []
-        for source, descriptions in zip(sources, self.describer().described(portion), strict=True):
+        for source, descriptions in zip(sources, self._trusted_describer().described(portion), strict=True):
             comments = self._confident(descriptions)
             self.undocumented += len(descriptions)
             self.doubtful += len(descriptions) - len(comments)

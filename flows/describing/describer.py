@@ -96,6 +96,7 @@ class Describer:
 
     def __init__(self, model: Model, profile: InferenceProfile, search: SearchSettings, hardware: Hardware) -> None:
         self._predictor = Predictor(model, hardware)
+        self.is_vouched_for = model.is_vouched_for
         self._search = search
         self._calibration = profile.calibration_for(search)
         self._spellings = {word: word for word in model.prose_words()} | profile.spellings

@@ -62,6 +62,7 @@ def export(
     public_model = model.without_training_text()
     keeps_training_text = public_model is not None and with_training_text
     if public_model is not None and not with_training_text:
+        public_model.is_vouched_for = model.is_vouched_for
         model = public_model
         profile = _public_profile(run, public_model, profile)
         metrics = None  # They are the whole model's.

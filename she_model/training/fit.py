@@ -142,6 +142,7 @@ def fit(
     is_first = processes.rank() == 0
     torch.manual_seed(settings.train.seed)
     model = model_class(settings.model).for_training(settings, dataset, hardware, parent)
+    model.is_vouched_for = parent is not None and parent.is_vouched_for
     validation_rows = validation_sample(dataset, model.inputs.columns, settings.train.validation_rows, holdout=False)
     training = _Training(model, dataset, settings, hardware, validation_rows, has_parent=parent is not None)
 

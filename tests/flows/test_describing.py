@@ -191,6 +191,8 @@ def test_the_patch_applies_and_equals_writing(ask, run, tmp_path):
 def test_by_default_only_a_confident_summary_is_written(ask, tmp_path):
     plain = "class ShoppingCart {\n    public ShoppingCart() { items = new ArrayList<>(); }\n}\n"
     write_files(tmp_path, {"Cart.java": plain, "odd.py": ODD})
+    assert "trusted only for the shipped models" in ask("annotate", ".", "--write").stderr
+    assert (tmp_path / "Cart.java").read_text() == plain
     assert "Left 1 of 2 undocumented functions alone" in ask("annotate", ".", "--write", "--run=base").stderr
     assert "[she]" in (tmp_path / "Cart.java").read_text()
     assert (tmp_path / "odd.py").read_text() == ODD

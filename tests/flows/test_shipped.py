@@ -20,9 +20,10 @@ from flows.jobs.storage.prune import prune
 from flows.jobs.storage.seen_file import KEYS, SHARED_SEEN, SeenKeys, read_shared_keys, write_shared_keys
 from flows.jobs.train import train
 from flows.jobs.workspace import Run, Workspace
+from schemas.io.files import read_record, write_record
 from schemas.presets import FINE_TUNING, preset, settings_of
 from schemas.settings_file import read_config
-from she_model.model import WEIGHTS, load_model
+from she_model.model import CONFIG, WEIGHTS, load_model
 from she_model.tensor_files import read_tensors
 from tests.support import build, noun, python_function, tiny_settings, write_corpus, write_files
 
@@ -47,7 +48,9 @@ def origin(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stand_in(origin, tmp_path_factory):
-    return export(origin, tmp_path_factory.mktemp("shipped") / "base", float16=True, short_keys=True)
+    folder = export(origin, tmp_path_factory.mktemp("shipped") / "base", float16=True, short_keys=True)
+    write_record(folder / CONFIG, read_record(folder / CONFIG) | {"vouched_for": True})
+    return folder
 
 
 @pytest.fixture
@@ -173,3 +176,9 @@ def test_chinese_comments_are_learnt_from_random_weights(base, tmp_path, caplog)
     dataset = build(tmp_path, write_files(tmp_path / "chinese", files))
     assert run_for(Workspace(), dataset, preset("quick"), 0, Choices("quick", {})).parent_id is None
     assert "knows only English" in caplog.text
+
+
+def test_only_descendants_of_a_shipped_model_are_vouched_for(trained, origin, tmp_path):
+    child = trained("--set=model.similar=1")
+    assert load_model(export(child, tmp_path / "without its index")).is_vouched_for
+    assert not load_model(origin.model_path).is_vouched_for

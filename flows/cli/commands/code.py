@@ -69,7 +69,7 @@ def annotate(
     paths: list[Location],
     /,
     *,
-    min_confidence: Probability = 0.8,
+    min_confidence: Probability | None = None,
     include_exempt: Annotated[Flag, Parameter(name="--all")] = False,
     write: Annotated[Flag, Parameter(group=_INSTEAD_OF_A_PATCH)] = False,
     check: Annotated[Flag, Parameter(group=_INSTEAD_OF_A_PATCH)] = False,
@@ -86,7 +86,8 @@ def annotate(
 
     Args:
         paths: Files or folders.
-        min_confidence: Write no summary whose confidence is lower.
+        min_confidence: Write no summary whose confidence is lower. By default it is 0.8, and only the shipped
+            models and their descendants write any.
         include_exempt: Include overrides, tests, and functions whose docstring a framework reads.
         write: Change the files instead.
         check: List the undocumented functions instead, and fail if there are any.
