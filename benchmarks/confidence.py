@@ -93,7 +93,8 @@ def fit_checker(answers: Sequence[Labelled]) -> None:
     features = reader.features(rows_of(answers), [answer.summary for answer in answers])
     penalties = [L2_PENALTY] * features.named.shape[1] + [STATE_L2_PENALTY] * features.states.shape[1]
     weights = [float(f"{weight:.5g}") for weight in fitted(np.hstack(features), answers, penalties)]
-    record = {"base": model_id(checker.BASE_FOLDER), "labels": len(answers), "weights": weights}
+    highest = (np.ceil(100 * features.named.max(0)) / 100).tolist()
+    record = {"base": model_id(checker.BASE_FOLDER), "labels": len(answers), "highest": highest, "weights": weights}
     checker.WEIGHTS_FILE.write_text(json.dumps(record) + "\n", encoding="utf-8")
 
 

@@ -28,7 +28,7 @@ DEFAULT_MIN_CONFIDENCE = 0.8
 
 
 class UntrustedModel(SheError):
-    """A model that has learnt a small corpus alone writes so much that is false that the checker's few slips prevail."""
+    """A model that knows only a small corpus is so often wrong that the checker's few slips prevail."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ BASE_FOLDER = Path(__file__).parents[1] / "shipped" / "base"
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 CHECKED_COLUMNS = ["node_values", "node_types", "parents", "class_name", "tokens", "node_count", "language"]
 _ROWS_AT_ONCE = 8192
+_UNFAMILIAR_LOG_ODDS = -10.0
 
 
 class Features(NamedTuple):
@@ -47,9 +48,10 @@ class Checker:
         self._languages = InferenceProfile.load(BASE_FOLDER).languages
 
     @functools.cached_property
-    def _weights(self) -> list[float]:
-        weights: list[float] = json.loads(WEIGHTS_FILE.read_bytes())["weights"]
-        return weights
+    def _fitted(self) -> dict[str, list[float]]:
+        """The `weights`, and the `highest` value that each named feature had among the labelled summaries."""
+        fitted: dict[str, list[float]] = json.loads(WEIGHTS_FILE.read_bytes())
+        return fitted
 
     def _features_of_batch(self, graphs: pa.RecordBatch) -> list[tuple[list[float], Floats]]:
         features = []
@@ -74,11 +76,15 @@ class Checker:
             return "The base model, which checks summaries, reads only English"
         return ""
 
+    def _log_odds_of(self, features: Features) -> Floats:
+        """A straight line says nothing beyond its data, where it can be sure of nonsense."""
+        is_familiar = (features.named <= self._fitted["highest"]).all(1)
+        return np.where(is_familiar, logits(np.hstack(features), self._fitted["weights"]), _UNFAMILIAR_LOG_ODDS)
+
     def log_odds(self, rows: pa.RecordBatch, summaries: Sequence[Candidate]) -> Floats:
         """That each summary is good. Features are large, so they are worked out for a slice of the rows at a time."""
         slices = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE)]
-        features = (np.hstack(self.features(rows[each], summaries[each])) for each in slices)
-        return np.concatenate([logits(each, self._weights) for each in features])
+        return np.concatenate([self._log_odds_of(self.features(rows[each], summaries[each])) for each in slices])
 
     def confidences(
         self, rows: pa.RecordBatch, summaries: Sequence[Candidate], own_weights: Sequence[float] | None = None

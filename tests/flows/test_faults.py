@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -43,8 +44,11 @@ def result_in(workspace):
     (run,) = workspace.runs()
     files = [file.relative_to(workspace.path) for file in workspace.path.rglob("*")]
     kept = [str(file).replace(run.id, "RUN") for file in files if file.parts[0] not in ("prefect", "locks")]
+    # The journal also holds the attempt that was disturbed.
+    last_attempt = json.loads(max(workspace.path.glob("series/*/journal/*.json")).read_text())
+    assert last_attempt["outcome"] in ("finished", "unchanged")
     return {
-        "files": sorted(file for file in kept if "tfevents" not in file and "/stage/" not in file),
+        "files": sorted(file for file in kept if not re.search("tfevents|/stage/|/journal/", file)),
         "scratch files": [file for file in kept if file.endswith(".partial")],
         "rows": rows_of(run.dataset()),
         "model": {file.name: file.read_bytes() for file in run.model_path.iterdir() if file.name != "training.json"},

@@ -23,6 +23,7 @@ from flows.jobs.workspace import Run, Workspace
 from schemas.io.files import read_record, write_record
 from schemas.presets import FINE_TUNING, preset, settings_of
 from schemas.settings_file import read_config
+from she_model.families.hub import files as hub_files
 from she_model.model import CONFIG, WEIGHTS, load_model
 from she_model.tensor_files import read_tensors
 from tests.support import build, noun, python_function, tiny_settings, write_corpus, write_files
@@ -182,3 +183,10 @@ def test_only_descendants_of_a_shipped_model_are_vouched_for(trained, origin, tm
     child = trained("--set=model.similar=1")
     assert load_model(export(child, tmp_path / "without its index")).is_vouched_for
     assert not load_model(origin.model_path).is_vouched_for
+
+
+def test_the_shipped_adapter_names_the_model_that_it_needs(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(hub_files, "download", lambda name, revision: hub_files.Snapshot(tmp_path, revision))
+    needed = cli("download", "smollm", "--json")
+    assert (needed["model"], len(needed["revision"])) == ("hf:HuggingFaceTB/SmolLM2-360M-Instruct", 40)
+    assert "she download" in cli("describe", __file__, "--run=smollm", status=1)

@@ -45,7 +45,13 @@ def test_a_confidence_owes_nothing_to_the_other_summaries_in_its_batch():
     together = confidences([*TRUE, "Word " * 200], [0, 1, 2, 0])
     alone = [confidences([sentence], [row])[0] for row, sentence in enumerate(TRUE)]
     assert together[:3] == pytest.approx(alone, abs=1e-4)
-    assert together[3] < 0.5
+
+
+@pytest.mark.parametrize(
+    "nonsense", ["Word " * 200, "Cart " * 25, "Word " * 6, "the " * 12, "a new " * 8, "zq xv kj " * 9, "."]
+)
+def test_nonsense_unlike_any_labelled_summary_is_doubted(nonsense):
+    assert confidences([nonsense] * 3).max() < 0.5
 
 
 def test_what_the_checker_cannot_read_has_no_confidence():

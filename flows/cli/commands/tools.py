@@ -33,8 +33,9 @@ def score(
 def _needed_by(stored_model: str, place: WorkspaceOptions) -> tuple[str, str]:
     """The name and the revision of the pretrained model that a run or a model's folder needs."""
     from flows.jobs.storage.model_folders import model_settings
+    from flows.jobs.storage.shipped import shipped_folder
 
-    folder = Path(stored_model)
+    folder = shipped_folder(stored_model) or Path(stored_model)
     if (folder / "model").is_dir():  # A run keeps its model in a folder of its own.
         folder /= "model"
     if (folder / "config.json").is_file():
@@ -60,10 +61,10 @@ def download(
 
     For example:
         she download hf:HuggingFaceTB/SmolLM2-135M-Instruct
-        she download my-model
+        she download smollm
 
     Args:
-        model: hf:OWNER/NAME, or a run or a model's folder that needs a pretrained model.
+        model: hf:OWNER/NAME, or a shipped model, a run or a model's folder that needs a pretrained model.
         revision: A branch, tag or commit of hf:OWNER/NAME. By default, the newest.
     """
     from she_model.families.hub import files
