@@ -87,11 +87,12 @@ def test_the_commands_run(page, champion, shared, tmp_path, monkeypatch):
 
 def test_the_python_examples_run(tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
-    write_corpus(tmp_path / "src")
+    # The examples fine-tune the real base model, which is quick only on a few rows.
+    write_corpus(tmp_path / "src", files=5, per_file=2)
     done = subprocess.run(
         [sys.executable, "-c", "\n".join(examples)],
         cwd=tmp_path,
-        env={"PATH": "", "HOME": str(tmp_path)},
+        env={"PATH": "", "HOME": str(tmp_path), "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
     )
