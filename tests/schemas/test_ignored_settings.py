@@ -68,6 +68,8 @@ def test_the_settings_that_are_called_unused_leave_the_weights_alone(name):
         value = getattr(settings, key)
         if isinstance(value, bool):
             changes[key] = not value
+        elif isinstance(value, str):
+            changes[key] = f"{value}-other"
         elif isinstance(value, float):
             changes[key] = value + 0.1
         else:
