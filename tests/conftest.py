@@ -30,6 +30,9 @@ def plain_log():
     yield
     log = logging.getLogger("she")
     log.handlers, log.propagate = [], True
+    # Later tests read the logs of the processes that they start.
+    for name in ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_INTERNAL_LOGGING_LEVEL"):
+        os.environ.pop(name, None)
     log.setLevel(logging.NOTSET)
 
 
