@@ -189,4 +189,5 @@ def test_the_shipped_adapter_names_the_model_that_it_needs(cli, monkeypatch, tmp
     monkeypatch.setattr(hub_files, "download", lambda name, revision: hub_files.Snapshot(tmp_path, revision))
     needed = cli("download", "smollm", "--json")
     assert (needed["model"], len(needed["revision"])) == ("hf:HuggingFaceTB/SmolLM2-360M-Instruct", 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert "she download" in cli("describe", __file__, "--run=smollm", status=1)
