@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import fsspec
 import pytest
+from moto.s3.models import s3_backends
 from moto.server import DomainDispatcherApplication, create_backend_app
 from s3fs import S3FileSystem
 from werkzeug.serving import make_server
@@ -86,6 +87,9 @@ def serving():
         finally:
             _forget_clients()
             server.shutdown()
+            # moto keeps its buckets in the process, and not in the server.
+            for regions in s3_backends.values():
+                regions.reset()
 
 
 def _forget_clients():

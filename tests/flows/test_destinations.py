@@ -4,9 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-import fsspec
 import pytest
-from moto.server import ThreadedMotoServer
 
 from flows.jobs.export import export
 from flows.jobs.preprocess import preprocess
@@ -15,6 +13,7 @@ from flows.jobs.storage.publish import publish
 from flows.jobs.workspace import Workspace
 from pipelines import preprocess as preprocessing
 from schemas.errors import SheError
+from tests.flows.s3_server import serving
 from tests.support import TINY_ARGUMENTS, build, she, write_corpus
 
 
@@ -94,21 +93,9 @@ def test_a_url_that_was_made_a_path_is_refused(run, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def s3(monkeypatch):
-    """A mock of S3 on loopback, which is the only place that any client here may look."""
-    mock = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    mock.start()
-    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{mock.get_host_and_port()[1]}")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
-    mock.stop()
+def s3():
+    with serving() as (_, client):
+        yield client
 
 
 @pytest.mark.parametrize("command", [["run"], ["schedule", "--interval=1e8"]], ids=["run", "schedule"])
