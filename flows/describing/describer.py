@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from flows.describing.files import Selection
 from flows.describing.parsing import Portion, parsed
-from flows.jobs.storage.model_folders import downloaded_model, is_url
+from flows.jobs.storage.model_folders import downloaded_model, is_url, model_folder_in
 from flows.jobs.storage.series import find_run
 from flows.jobs.storage.shipped import BASE, shipped_folder, shipped_models
 from flows.jobs.workspace import DEFAULT_WORKSPACE, Workspace
@@ -62,8 +62,7 @@ def _texts(texts: Iterable[str], language: str) -> Iterator[Source]:
 
 def _load_folder(folder: Path) -> tuple[Model, InferenceProfile]:
     """From an export, a run's folder, or the `model` folder in that."""
-    if not (folder / CONFIG).exists() and (folder / "model" / CONFIG).exists():
-        folder /= "model"
+    folder = model_folder_in(folder)
     model = load_model(folder)
     if not (folder / PROFILE).exists():
         raise SheError(f"{folder} has no {PROFILE}. Name its run instead, or use a folder from `she export`.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.graph import FIRST_TERMINAL, NodeType
-from she_model.arrays import Indices, flattened
+from she_model.arrays import Indices, flattened, listed
 from she_model.data.node_marks import Mark, Marks
 
 # A summary needs these whatever its function does, so they claim nothing about it.
@@ -79,9 +79,8 @@ def with_marks(graphs: pa.RecordBatch, marks: Marks) -> pa.RecordBatch:
     """Every node of each graph also gets that graph's marks."""
     node_marks = flattened(graphs["node_marks"])
     combined = node_marks.values.to_numpy() | marks[node_marks.row]
-    offsets = np.searchsorted(node_marks.row, np.arange(len(graphs) + 1)).astype(np.int32)
-    column = graphs.schema.get_field_index("node_marks")
-    return graphs.set_column(column, "node_marks", pa.ListArray.from_arrays(offsets, combined))
+    column = listed(node_marks.row, len(graphs), marks=combined)["marks"]
+    return graphs.set_column(graphs.schema.get_field_index("node_marks"), "node_marks", column)
 
 
 def marked_for_training(graphs: pa.RecordBatch) -> pa.RecordBatch:

@@ -32,12 +32,10 @@ def score(
 
 def _needed_by(stored_model: str, place: WorkspaceOptions) -> tuple[str, str]:
     """The name and the revision of the pretrained model that a run or a model's folder needs."""
-    from flows.jobs.storage.model_folders import model_settings
+    from flows.jobs.storage.model_folders import model_folder_in, model_settings
     from flows.jobs.storage.shipped import shipped_folder
 
-    folder = shipped_folder(stored_model) or Path(stored_model)
-    if (folder / "model").is_dir():  # A run keeps its model in a folder of its own.
-        folder /= "model"
+    folder = shipped_folder(stored_model) or model_folder_in(Path(stored_model))
     if (folder / "config.json").is_file():
         settings = model_settings(folder)
     elif "/" in stored_model:

@@ -82,6 +82,12 @@ def _files_named(location: str, prefix: str, name: str, suffixes: tuple[str, ...
     return [each for each in names if each.endswith(suffixes)]
 
 
+def model_folder_in(folder: Path) -> Path:
+    """An export is a model's folder itself, and a run keeps its model in a folder of its own."""
+    is_run = not (folder / _CONFIG).exists() and (folder / "model" / _CONFIG).exists()
+    return folder / "model" if is_run else folder
+
+
 def model_settings(folder: Path) -> ModelSettings:
     """The settings of the model in this folder. It needs no torch."""
     config = read_record(folder / _CONFIG)
